@@ -1,0 +1,11 @@
+//! The parts of uopsd that need no GPU: settings, problems, answers, votes and the run folder.
+
+pub mod answer;
+pub mod device_choice;
+pub mod problems;
+pub mod random;
+pub mod run;
+pub mod scores;
+pub mod settings;
+pub mod text;
+pub mod vote;

@@ -1,0 +1,35 @@
+// A frozen row-major matrix, read by quads or octets: bf16 pairs in u32, or int8 with an f32
+// scale for every 32 entries.
+#if int8
+var<storage, read_write> weights: array<vec2u>;
+var<storage, read_write> scales: array<f32>;
+
+fn signed_bytes(word: u32) -> vec4f {
+    return vec4f(bitcast<vec4i>(vec4u(word) << vec4u(24u, 16u, 8u, 0u)) >> vec4u(24u));
+}
+
+fn load_octet(octet: u32) -> array<vec4f, 2> {
+    let packed = weights[octet];
+    let scale = scales[octet / 4u];
+    return array(signed_bytes(packed.x) * scale, signed_bytes(packed.y) * scale);
+}
+
+fn load_quad(quad: u32) -> vec4f {
+    return signed_bytes(weights[quad / 2u][quad % 2u]) * scales[quad / 8u];
+}
+#else
+var<storage, read_write> weights: array<vec4u>;
+
+fn widened(pairs: vec2u) -> vec4f {
+    return bitcast<vec4f>(vec4u(pairs.x << 16u, pairs.x & 0xffff0000u, pairs.y << 16u, pairs.y & 0xffff0000u));
+}
+
+fn load_octet(octet: u32) -> array<vec4f, 2> {
+    let packed = weights[octet];
+    return array(widened(packed.xy), widened(packed.zw));
+}
+
+fn load_quad(quad: u32) -> vec4f {
+    return widened(vec2u(weights[quad / 2u][quad % 2u * 2u], weights[quad / 2u][quad % 2u * 2u + 1u]));
+}
+#endif

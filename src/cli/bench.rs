@@ -1,0 +1,133 @@
+//! `uopsd bench`.
+
+use super::output::Output;
+use super::{choose_device, open_engine};
+use anyhow::{Result, ensure};
+use bytesize::ByteSize;
+use clap::{Arg, ArgAction, ArgMatches, Command, builder::RangedU64ValueParser};
+use serde_json::json;
+use std::sync::Arc;
+use uopsd::bench::{Bench, Shape, Timed, peaks::Peaks, profile::Profile};
+use uopsd::core::settings::Settings;
+use uopsd::kernel::Engine;
+use uopsd::sample::BLOCK;
+
+const USED: [&str; 6] = ["model", "device", "weights", "memory", "kernels", "rank"];
+/// Enough target tokens to warm up the kernels for long batches.
+const WARM_UP_TOKENS: usize = 72;
+
+pub fn command() -> Command {
+    let count = |name, least: u64, help| {
+        Arg::new(name)
+            .long(name)
+            .value_name("N")
+            .value_parser(RangedU64ValueParser::<usize>::new().range(least..=1 << 20))
+            .help(help)
+    };
+    let command = Command::new("bench")
+        .about("Time prefill, decode and the update; --model random:Qwen3-1.7B needs no download")
+        .args([
+            count("batch", 1, "Rows decoded from one shared prompt").default_value("8"),
+            count("prompt-tokens", 2, "The prompt's length").default_value("64"),
+            count("new-tokens", 1, "Tokens for each row, and for each target").default_value("64"),
+            count("update-targets", 0, "Targets in the update; 0 leaves it out [default: one for every 8 rows]"),
+            Arg::new("profile").long("profile").action(ArgAction::SetTrue).help("Also time each shader"),
+        ]);
+    Settings::default().add_flags(command, |key| USED.contains(&key))
+}
+
+pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
+    let settings = Settings::default().with_flags(matches)?;
+    let [batch, prompt_tokens, new_tokens] =
+        ["batch", "prompt-tokens", "new-tokens"].map(|name| *matches.get_one::<usize>(name).expect("it has a default"));
+    let shape = Shape {
+        batch,
+        prompt_tokens,
+        new_tokens,
+        targets: matches.get_one("update-targets").copied().unwrap_or(batch.div_ceil(8)),
+    };
+    let engine = open_engine(choose_device(&settings)?, &settings)?;
+    let (gpu, is_profiled) = (engine.device().gpu.as_ref(), matches.get_flag("profile"));
+    ensure!(gpu.is_some() || !is_profiled, "--profile times shaders, and the CPU runs none");
+    let peaks = Peaks::measure(&engine)?;
+
+    let mut bench = Bench::load(&engine, settings.clone(), shape)?;
+    bench.sample(&engine, new_tokens.min(BLOCK / 4))?;
+    bench.update(
+        &engine,
+        if new_tokens < WARM_UP_TOKENS { shape.targets } else { 1 },
+        new_tokens.min(WARM_UP_TOKENS),
+    )?;
+    engine.device().release_unused()?;
+    gpu.inspect(|gpu| gpu.reset_peak());
+    let [prefill, decode] = bench.sample(&engine, new_tokens)?;
+    let update = bench.update(&engine, shape.targets, new_tokens)?;
+    let peak_bytes = gpu.map(|gpu| gpu.peak_bytes());
+
+    let matmul_share = |flops: f64, timed: Timed| flops / timed.seconds / peaks.matmul_flops_per_second;
+    let (prefill_share, decode_share) =
+        (matmul_share(bench.prefill_flops(), prefill), matmul_share(bench.decode_flops(), decode));
+    let update_share = update.map(|update| matmul_share(bench.update_flops(), update));
+    let bandwidth_share = gpu.map(|_| bench.decode_bytes() / decode.seconds / peaks.bandwidth_bytes_per_second);
+    let record = json!({
+        "model": settings.model, "device": engine.device().info.to_string(),
+        "batch": batch, "prompt_tokens": prompt_tokens, "new_tokens": new_tokens, "update_targets": shape.targets,
+        "prefill_tokens_per_second": prefill.rate(), "decode_tokens_per_second": decode.rate(),
+        "update_tokens_per_second": update.map(|update| update.rate()),
+        "step_seconds": prefill.seconds + decode.seconds + update.map_or(0.0, |update| update.seconds),
+        "peak_device_bytes": peak_bytes.unwrap_or(0), "planned_bytes": bench.plan.peak_bytes,
+        "matmul_flops_per_second": peaks.matmul_flops_per_second, "bandwidth_bytes_per_second": peaks.bandwidth_bytes_per_second,
+        "prefill_share_of_matmul": prefill_share, "decode_share_of_matmul": decode_share,
+        "decode_share_of_bandwidth": bandwidth_share, "update_share_of_matmul": update_share,
+    });
+    let line = |name, timed: Timed, share: f64| {
+        format!("{name:<8}{:>10.1} tokens/s  {:>3.0}% of the matmul peak", timed.rate(), 100.0 * share)
+    };
+    let of_bandwidth =
+        bandwidth_share.map_or(String::new(), |share| format!(", {:.0}% of the bandwidth", 100.0 * share));
+    let mut lines = vec![line("prefill", prefill, prefill_share), line("decode", decode, decode_share) + &of_bandwidth];
+    lines.extend(update.zip(update_share).map(|(update, share)| line("update", update, share)));
+    lines.push(format!(
+        "peaks   {:.0} GFLOP/s, {:.1} GB/s",
+        peaks.matmul_flops_per_second / 1e9,
+        peaks.bandwidth_bytes_per_second / 1e9
+    ));
+    lines.extend(peak_bytes.map(|bytes| {
+        format!("memory  {} at most; the plan said {}", ByteSize(bytes), ByteSize(bench.plan.peak_bytes as u64))
+    }));
+    output.result(&record, lines.join("\n"));
+    if is_profiled { profile(&engine, &mut bench, shape, peaks, output) } else { Ok(()) }
+}
+
+fn profile(engine: &Engine, bench: &mut Bench, shape: Shape, peaks: Peaks, output: Output) -> Result<()> {
+    let profile = Arc::new(Profile::default());
+    let observed = engine.observed(profile.clone());
+    let report = |phase: &str| {
+        let times = profile.take();
+        let total: f64 = times.iter().map(|time| time.seconds).sum();
+        output.heading(format!("\n{phase:<62}dispatches   seconds  share  of matmul  of bandwidth"));
+        for time in times {
+            let shares = [
+                time.seconds / total,
+                time.flops / time.seconds / peaks.matmul_flops_per_second,
+                time.bytes / time.seconds / peaks.bandwidth_bytes_per_second,
+            ];
+            let [share, matmul, bandwidth] = shares.map(|share| 100.0 * share);
+            let mut record = json!(time);
+            record["phase"] = json!(phase);
+            output.result(
+                &record,
+                format!(
+                    "  {:<60}{:>10}{:>10.3}{share:>6.0}%{matmul:>10.0}%{bandwidth:>13.0}%",
+                    time.kernel, time.dispatches, time.seconds
+                ),
+            );
+        }
+    };
+    bench.sample(&observed, shape.new_tokens.min(2 * BLOCK))?;
+    report("prefill and the first decode steps");
+    if bench.update(&observed, shape.targets, shape.new_tokens)?.is_some() {
+        report("update");
+    }
+    Ok(())
+}

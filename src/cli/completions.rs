@@ -1,0 +1,18 @@
+//! `uopsd completions`.
+
+use super::output::Output;
+use anyhow::Result;
+use clap::{Arg, ArgMatches, Command, value_parser};
+use clap_complete::{Generator, Shell};
+
+pub fn command() -> Command {
+    Command::new("completions")
+        .about("Print a shell's completion script")
+        .arg(Arg::new("shell").required(true).value_parser(value_parser!(Shell)))
+}
+
+pub fn run(matches: &ArgMatches, _: Output) -> Result<()> {
+    let mut command = super::command().bin_name("uopsd");
+    command.build();
+    Ok(matches.get_one::<Shell>("shell").expect("it is required").try_generate(&command, &mut std::io::stdout())?)
+}

@@ -1,0 +1,84 @@
+//! The command line, one file a subcommand. Results go to stdout, and progress to stderr.
+
+mod bench;
+mod completions;
+mod demo;
+mod devices;
+pub mod output;
+mod plan;
+mod progress;
+mod sample;
+mod train;
+
+use anyhow::Result;
+use clap::{Arg, ArgAction, Command};
+use output::{Output, note};
+use uopsd::core::{device_choice::Api, settings::Settings};
+use uopsd::device::{self, Device, DeviceInfo, DeviceKind};
+use uopsd::kernel::{Engine, EngineOptions, default_cache_folder};
+
+fn command() -> Command {
+    let json =
+        Arg::new("json").long("json").global(true).action(ArgAction::SetTrue).help("Print one JSON object a line");
+    Command::new("uopsd")
+        .version(env!("CARGO_PKG_VERSION"))
+        .about(env!("CARGO_PKG_DESCRIPTION"))
+        .after_help("Start with `uopsd demo`.")
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .arg(json)
+        .subcommands([
+            demo::command(),
+            train::command(),
+            plan::command(),
+            sample::command(),
+            devices::command(),
+            bench::command(),
+            completions::command(),
+        ])
+        .mut_subcommands(|subcommand| subcommand.args_override_self(true))
+}
+
+pub fn run() -> Result<()> {
+    let matches = command().get_matches();
+    let (name, matches) = matches.subcommand().expect("a subcommand is required");
+    let run = match name {
+        "demo" => demo::run,
+        "train" => train::run,
+        "plan" => plan::run,
+        "sample" => sample::run,
+        "devices" => devices::run,
+        "bench" => bench::run,
+        "completions" => completions::run,
+        _ => unreachable!("clap knows the subcommands"),
+    };
+    run(matches, Output { is_json: matches.get_flag("json") })
+}
+
+/// The device that the settings mean, announced.
+fn choose_device(settings: &Settings) -> Result<DeviceInfo> {
+    let info = device::choose(settings.device)?;
+    let remark = match (info.kind, settings.device.api) {
+        (DeviceKind::Cpu, api) if api != Some(Api::Cpu) => "; no GPU was found, so this runs on the CPU",
+        (DeviceKind::Software, _) => "; a software driver, which runs on the CPU",
+        _ => "",
+    };
+    note(format!("Device: {info}{remark}"));
+    Ok(info)
+}
+
+fn open_engine(info: DeviceInfo, settings: &Settings) -> Result<Engine> {
+    let options = EngineOptions {
+        family: settings.kernels,
+        cache_folder: default_cache_folder(),
+        notify: Box::new(|text| note(text)),
+        ..EngineOptions::default()
+    };
+    Ok(Engine::new(Device::open(info)?, options))
+}
+
+#[cfg(test)]
+#[test]
+fn the_commands_are_well_formed() {
+    command().debug_assert();
+}

@@ -1,0 +1,76 @@
+//! A fixed run of dispatches, recorded once and replayed as graphs.
+
+use super::{Dispatch, Engine};
+use crate::device::{Gpu, device_error};
+use anyhow::Result;
+use cubecl::{client::Graph, server::Handle};
+use std::sync::{Arc, Mutex};
+
+#[derive(Default)]
+pub(super) struct Recording {
+    pub dispatches: Vec<Dispatch>,
+    scratch: Vec<Handle>,
+}
+
+impl Recording {
+    /// Reuses a buffer that no tensor holds any more, so that all layers share one layer's worth.
+    pub fn scratch(&mut self, gpu: &Gpu, bytes: usize) -> Handle {
+        if let Some(free) = self.scratch.iter().find(|handle| handle.size() == bytes as u64 && handle.can_mut()) {
+            return free.clone();
+        }
+        let handle = gpu.allocate(bytes);
+        self.scratch.push(handle.clone());
+        handle
+    }
+}
+
+/// It keeps every buffer that it binds alive, so it goes on seeing those, and no others.
+pub struct Program {
+    /// Dropped before the dispatches, whose buffers they use.
+    graphs: Vec<(Graph, f64)>,
+    dispatches: Vec<Dispatch>,
+}
+
+impl Program {
+    /// Notes the dispatches of `work` without running them. It must neither upload nor read back.
+    pub fn record(engine: &Engine, work: impl FnOnce(&Engine) -> Result<()>) -> Result<Self> {
+        let recording = Arc::new(Mutex::new(Recording::default()));
+        work(&Engine { recording: Some(recording.clone()), ..engine.clone() })?;
+        let dispatches = std::mem::take(&mut recording.lock().unwrap().dispatches);
+        Ok(Self { graphs: Vec::new(), dispatches })
+    }
+
+    pub fn run(&mut self, engine: &Engine) -> Result<()> {
+        if engine.observer.is_some() {
+            return self.dispatches.iter().try_for_each(|dispatch| engine.dispatch(dispatch));
+        }
+        if self.graphs.is_empty() {
+            return self.run_and_capture(engine);
+        }
+        for (graph, seconds) in &self.graphs {
+            engine.make_room(*seconds)?;
+            // SAFETY: `dispatches` holds every buffer of the graph, and the device has one stream.
+            unsafe { graph.replay() }.map_err(device_error)?;
+        }
+        Ok(())
+    }
+
+    /// One graph for each submission's worth. The run that is due anyway is the warm-up that a capture needs.
+    fn run_and_capture(&mut self, engine: &Engine) -> Result<()> {
+        let (gpu, mut rest) = (engine.gpu(), &self.dispatches[..]);
+        while !rest.is_empty() {
+            let (mut count, mut seconds) = (1, rest[0].seconds);
+            while count < rest.len() && seconds + rest[count].seconds <= engine.shared.options.submission_seconds {
+                seconds += rest[count].seconds;
+                count += 1;
+            }
+            let part = rest.split_off(..count).expect("it is within the rest");
+            gpu.client.graph_prepare().map_err(device_error)?;
+            part.iter().try_for_each(|dispatch| engine.dispatch(dispatch))?;
+            gpu.client.start_capture().map_err(device_error)?;
+            part.iter().for_each(|dispatch| dispatch.enqueue(gpu));
+            self.graphs.push((gpu.client.stop_capture().map_err(device_error)?, seconds));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,276 @@
+//! Choosing a kernel's variant: the fastest on this device, among those that match the plain form on it.
+
+use super::engine::TooLarge;
+use super::{Constants, Dispatch, Engine, Observer};
+use crate::device::{Features, Gpu};
+use anyhow::{Result, bail, ensure};
+use burn::tensor::Tensor;
+use serde::{Deserialize, Serialize};
+use std::sync::{Arc, Mutex};
+use std::{fmt, time::Instant};
+use uopsd_core::settings::KernelFamily;
+
+/// A probe grows until it takes this long, so that slow devices tune quickly and fast ones are not timed on overhead.
+const SHORTEST_PROBE_SECONDS: f64 = 0.002;
+const PROBE_SCALES: [usize; 3] = [1, 4, 16];
+
+/// One way to run a kernel. Each shader says what its tile of `rows` by `columns` is.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variant {
+    pub family: KernelFamily,
+    pub lanes: usize,
+    pub rows: usize,
+    pub columns: usize,
+}
+
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Choice {
+    pub variant: Variant,
+    /// For each FLOP and each byte of a launch.
+    pub seconds_per_work: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Size {
+    /// A small, awkward shape, drawn from this seed. Seed 0 crosses tile edges; seed 1 has length 1.
+    Check(u64),
+    /// A typical shape, with about this many times the work of the smallest.
+    Probe(usize),
+}
+
+impl Size {
+    /// The probe whose widths are those of a small Qwen3.
+    pub const QWEN3_SCALE: usize = 4;
+}
+
+/// Runs an op on inputs that are already on the engine's device, and returns what it computed.
+pub type Exercise = Box<dyn FnMut(&Engine) -> Result<Vec<Tensor<2>>>>;
+
+/// An entry may be off by `relative` of the largest in its row, plus `absolute`.
+pub struct Tolerance {
+    pub relative: f32,
+    pub absolute: f32,
+}
+
+/// An op in one regime. Its `Debug` form names the regime in the cache and in reports.
+pub trait Kernel: fmt::Debug {
+    /// Each has a `Direct` one, which needs no optional feature.
+    fn variants(&self, features: &Features) -> Vec<Variant>;
+
+    /// The same `size` gives the same inputs on every device.
+    fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise>;
+
+    fn tolerance(&self) -> Tolerance {
+        Tolerance { relative: 1e-3, absolute: 0.0 }
+    }
+
+    fn name(&self) -> &'static str {
+        std::any::type_name::<Self>()
+    }
+}
+
+impl Variant {
+    pub const fn new(family: KernelFamily, lanes: usize, rows: usize, columns: usize) -> Self {
+        Self { family, lanes, rows, columns }
+    }
+
+    /// For a shader that has no tile.
+    pub const fn of_lanes(lanes: usize) -> Self {
+        Self::new(KernelFamily::Direct, lanes, 1, 1)
+    }
+
+    fn runs_with(&self, features: &Features) -> bool {
+        match self.family {
+            KernelFamily::Subgroup => features.subgroups,
+            KernelFamily::Cooperative => features.cooperative_tile.is_some(),
+            _ => true,
+        }
+    }
+
+    pub(super) fn constants(&self, features: &Features) -> Constants {
+        let is_cooperative = self.family == KernelFamily::Cooperative;
+        vec![
+            ("lanes", self.lanes),
+            ("rows", self.rows),
+            ("columns", self.columns),
+            ("subgroups", usize::from(is_cooperative || self.family == KernelFamily::Subgroup)),
+            ("tile", features.cooperative_tile.filter(|_| is_cooperative).unwrap_or(0)),
+        ]
+    }
+}
+
+impl fmt::Display for Variant {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let family = format!("{:?}", self.family).to_lowercase();
+        write!(formatter, "{family} {}×{}, {} lanes", self.rows, self.columns, self.lanes)
+    }
+}
+
+impl Engine {
+    /// The variant to launch, tuned on first use. None on the CPU, where an op takes its plain form.
+    pub fn choose(&self, kernel: &dyn Kernel) -> Result<Option<Choice>> {
+        if self.device().gpu.is_none() {
+            return Ok(None);
+        }
+        if let Some((_, variant)) = self.forced.filter(|(name, _)| *name == kernel.name()) {
+            return Ok(Some(Choice { variant, seconds_per_work: 0.0 }));
+        }
+        let key = format!("{kernel:?} among {:?}", self.shared.options.family);
+        let known = self.shared.choices.lock().unwrap().get(&key);
+        if let Some(choice) = known.filter(|choice| self.variants(kernel).contains(&choice.variant)) {
+            return Ok(Some(choice));
+        }
+        if !std::mem::replace(&mut self.shared.choices.lock().unwrap().has_tuned, true) {
+            (self.shared.options.notify)("Checking and timing shaders as they are first used; later runs skip this.");
+        }
+        let choice = Engine { recording: None, observer: None, forced: None, ..self.clone() }.tune(kernel)?;
+        self.shared.choices.lock().unwrap().insert(key, choice);
+        self.device().release_unused()?;
+        Ok(Some(choice))
+    }
+
+    /// The variants that this device has the features for.
+    pub fn variants(&self, kernel: &dyn Kernel) -> Vec<Variant> {
+        let Some(features) = self.device().info.features else { return Vec::new() };
+        if let Ok(v) = std::env::var("LABV") {
+            if format!("{kernel:?}").starts_with(&std::env::var("LABK").unwrap()) {
+                return v
+                    .split(' ')
+                    .map(|v| {
+                        let n: Vec<usize> = v.split(',').map(|n| n.parse().unwrap()).collect();
+                        Variant::new(KernelFamily::Direct, n[0], n[1], n[2])
+                    })
+                    .collect();
+            }
+        } // LAB
+        kernel.variants(&features).into_iter().filter(|variant| variant.runs_with(&features)).collect()
+    }
+
+    /// Compares a variant with the plain form. False if it is too large for the device to run.
+    pub fn check(&self, kernel: &dyn Kernel, variant: Variant, size: Size) -> Result<bool> {
+        let (cpu, forced) = (Engine::cpu(), self.forcing(kernel, variant));
+        let results = match kernel.exercise(self, size)?(&forced) {
+            Err(error) if error.is::<TooLarge>() => return Ok(false),
+            results => results?,
+        };
+        let mut tolerance = kernel.tolerance();
+        if variant.family == KernelFamily::Cooperative {
+            tolerance.relative = 1e-2;
+        }
+        for (index, (result, expected)) in results.iter().zip(kernel.exercise(&cpu, size)?(&cpu)?).enumerate() {
+            ensure!(result.dims() == expected.dims(), "result {index} has the wrong shape");
+            let (values, expected_values, width) =
+                (self.device().read(result)?, cpu.device().read(&expected)?, result.dims()[1]);
+            for (row, (values, expected)) in values.chunks(width).zip(expected_values.chunks(width)).enumerate() {
+                let largest = expected.iter().fold(0.0, |largest: f32, value| largest.max(value.abs()));
+                let allowed = tolerance.relative * largest + tolerance.absolute;
+                for (column, (value, expected)) in values.iter().zip(expected).enumerate() {
+                    ensure!(
+                        (value - expected).abs() <= allowed,
+                        "result {index} is {value} at ({row}, {column}), not {expected}"
+                    );
+                }
+            }
+        }
+        Ok(true)
+    }
+
+    fn forcing(&self, kernel: &dyn Kernel, variant: Variant) -> Self {
+        Self { forced: Some((kernel.name(), variant)), ..self.clone() }
+    }
+
+    fn tune(&self, kernel: &dyn Kernel) -> Result<Choice> {
+        let family = self.shared.options.family;
+        let (preferred, others): (Vec<_>, Vec<_>) = self
+            .variants(kernel)
+            .into_iter()
+            .partition(|variant| family == KernelFamily::Auto || variant.family == family);
+        let mut right = self.right_among(kernel, preferred);
+        if right.is_empty() {
+            right =
+                self.right_among(kernel, others.into_iter().filter(|variant| variant.family == KernelFamily::Direct));
+        }
+        let mut timings = Vec::new();
+        for scale in PROBE_SCALES {
+            let mut exercise = kernel.exercise(self, Size::Probe(scale))?;
+            timings = right.iter().map(|&variant| self.time(kernel, variant, &mut exercise)).collect::<Result<_>>()?;
+            timings.sort_by(|left: &Timing, right| left.seconds.total_cmp(&right.seconds));
+            if std::env::var("LAB").is_ok() {
+                for t in &timings {
+                    eprintln!(
+                        "{kernel:?} x{scale} {} {:.3} ms {:.1} G/s",
+                        t.choice.variant,
+                        t.seconds * 1e3,
+                        1e-9 / t.choice.seconds_per_work
+                    );
+                }
+            } // LAB
+            let Some(fastest) = timings.first().map(|timing| timing.seconds) else { break };
+            if fastest >= SHORTEST_PROBE_SECONDS && (scale > 1 || std::env::var("LABV").is_err()) {
+                break;
+            }
+            // A variant this far behind would only make the next probe slow.
+            let is_close = |timing: &&Timing| timing.seconds < 8.0 * fastest;
+            right = timings.iter().filter(is_close).map(|timing| timing.choice.variant).collect();
+        }
+        match timings.first() {
+            Some(timing) => Ok(timing.choice),
+            None => bail!(
+                "no shader for {kernel:?} computes correctly on {}; update its driver, or use another --device",
+                self.device().info
+            ),
+        }
+    }
+
+    fn right_among(&self, kernel: &dyn Kernel, variants: impl IntoIterator<Item = Variant>) -> Vec<Variant> {
+        let is_right = |&variant: &Variant| {
+            let t0 = Instant::now();
+            let r = // LAB
+            self.check(kernel, variant, Size::Check(0)).unwrap_or_else(|error| {
+                (self.shared.options.notify)(&format!("Not using {kernel:?}, {variant}: {error:#}"));
+                false
+            })
+            ;
+            if std::env::var("LAB").is_ok() {
+                eprintln!("   check {kernel:?} {variant} {:.2}s", t0.elapsed().as_secs_f64());
+            }
+            r // LAB
+        };
+        variants.into_iter().filter(is_right).collect()
+    }
+
+    /// The best of a few timings, each of enough runs to hide the wait for the device.
+    fn time(&self, kernel: &dyn Kernel, variant: Variant, exercise: &mut Exercise) -> Result<Timing> {
+        let (forced, work) = (self.forcing(kernel, variant), Arc::new(WorkCounter::default()));
+        let mut timed = |engine: &Engine, runs: usize| -> Result<f64> {
+            self.device().wait()?;
+            let started = Instant::now();
+            (0..runs).try_for_each(|_| exercise(engine).map(drop))?;
+            self.device().wait()?;
+            Ok(started.elapsed().as_secs_f64() / runs as f64)
+        };
+        timed(&forced.observed(work.clone()), 1)?;
+        let mut seconds = timed(&forced, 1)?;
+        for _ in 0..if seconds < 0.02 { 2 } else { 0 } {
+            seconds = seconds.min(timed(&forced, ((SHORTEST_PROBE_SECONDS / seconds) as usize).clamp(1, 16))?);
+        }
+        let seconds_per_work = seconds / *work.0.lock().unwrap();
+        Ok(Timing { choice: Choice { variant, seconds_per_work }, seconds })
+    }
+}
+
+struct Timing {
+    choice: Choice,
+    seconds: f64,
+}
+
+#[derive(Default)]
+struct WorkCounter(Mutex<f64>);
+
+impl Observer for WorkCounter {
+    fn dispatch(&self, _: &Gpu, dispatch: &Dispatch, run: &dyn Fn()) -> Result<()> {
+        *self.0.lock().unwrap() += dispatch.flops + dispatch.bytes;
+        run();
+        Ok(())
+    }
+}

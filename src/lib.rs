@@ -1,0 +1,14 @@
+//! U-OPSD: improving a language model on problems that have no labels.
+//!
+//! Imports point one way: `train`, `bench` → `sample` → `model` → `ops` → `kernel` → `device`.
+
+pub mod bench;
+pub mod demo;
+pub mod device;
+pub mod kernel;
+pub mod model;
+pub mod ops;
+pub mod sample;
+pub mod train;
+
+pub use uopsd_core as core;

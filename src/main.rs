@@ -1,0 +1,15 @@
+//! The `uopsd` command.
+
+mod cli;
+
+use std::process::ExitCode;
+
+fn main() -> ExitCode {
+    match cli::run() {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            cli::output::note(format!("error: {error:#}"));
+            ExitCode::FAILURE
+        }
+    }
+}

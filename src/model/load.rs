@@ -1,0 +1,104 @@
+//! From a checkpoint's tensors to a decoder on the device. The checkpoint's names and quirks live here.
+
+use super::checkpoint::{Checkpoint, Rows};
+use super::config::ModelConfig;
+use super::decoder::{Decoder, Layer};
+use super::layout::{Axis, QKV, Stack};
+use crate::device::Device;
+use crate::ops::{activate::Norm, rope::angle_table, weight::Weight};
+use anyhow::Result;
+use burn::tensor::Tensor;
+use uopsd_core::settings::WeightFormat;
+
+const EMBEDDING: &str = "model.embed_tokens";
+const HEAD: &str = "lm_head";
+
+impl Decoder {
+    /// `positions` is the longest sequence that it will be given. Weights are rounded to bf16 first, whatever `format`.
+    pub fn load(
+        device: &Device,
+        config: &ModelConfig,
+        checkpoint: &Checkpoint,
+        format: WeightFormat,
+        positions: usize,
+    ) -> Result<Self> {
+        let loader = Loader { device, config, checkpoint, format };
+        let table = |name| Stack::new(Axis::flat(config.hidden), &[(name, Axis::flat(config.vocabulary))]);
+        // A tied checkpoint may store the head again. Where that copy differs, transformers uses it.
+        let stored = |name| checkpoint.rows(&format!("{name}.weight"), &[config.vocabulary, config.hidden]);
+        let has_own_head =
+            !config.tied_head || (checkpoint.has("lm_head.weight") && stored(HEAD)? != stored(EMBEDDING)?);
+        let decoder = Self {
+            embedding: loader.weight("", &table(EMBEDDING))?,
+            own_head: has_own_head.then(|| loader.weight("", &table(HEAD))).transpose()?,
+            layers: (0..config.layers)
+                .map(|layer| loader.layer(&format!("model.layers.{layer}.")))
+                .collect::<Result<_>>()?,
+            final_norm: loader.norm("model.", &["norm"], Axis::flat(config.hidden))?,
+            angles: angle_table(device, config.heads, &config.rope_frequencies, positions),
+            config: config.clone(),
+        };
+        checkpoint.check_all_used()?;
+        Ok(decoder)
+    }
+}
+
+struct Loader<'a> {
+    device: &'a Device,
+    config: &'a ModelConfig,
+    checkpoint: &'a Checkpoint,
+    format: WeightFormat,
+}
+
+impl Loader<'_> {
+    fn layer(&self, prefix: &str) -> Result<Layer> {
+        let (config, stacks) = (self.config, Stack::of_layer(self.config));
+        let hidden = Axis::flat(config.hidden);
+        let head_norm = || self.norm(prefix, &["self_attn.q_norm", "self_attn.k_norm"], Axis::of_heads(config, 1));
+        Ok(Layer {
+            attention_norm: self.norm(prefix, &["input_layernorm"], hidden)?,
+            head_norm: config.head_norm.then(head_norm).transpose()?,
+            mlp_norm: self.norm(prefix, &["post_attention_layernorm"], hidden)?,
+            qkv_bias: config.qkv_bias.then(|| self.bias(prefix, &stacks[QKV])).transpose()?,
+            weights: stacks.iter().map(|stack| self.weight(prefix, stack)).collect::<Result<_>>()?,
+        })
+    }
+
+    fn weight(&self, prefix: &str, stack: &Stack) -> Result<Weight> {
+        let sources = stack.projections.iter().map(|projection| {
+            self.checkpoint
+                .rows(&format!("{prefix}{}.weight", projection.name), &[projection.outputs.size(), stack.inputs.size()])
+        });
+        let sources: Vec<Rows> = sources.collect::<Result<_>>()?;
+        Weight::build(self.device, stack.shape(), self.format, |place, row| {
+            let part = stack.projections.partition_point(|projection| projection.offset <= place) - 1;
+            let projection = &stack.projections[part];
+            if let Some(index) = projection.outputs.index_at(place - projection.offset) {
+                stack.inputs.pad(&sources[part].rounded(index), row);
+            }
+        })
+    }
+
+    fn bias(&self, prefix: &str, stack: &Stack) -> Result<Tensor<2>> {
+        let mut bias = vec![0.0; stack.shape()[0]];
+        for projection in &stack.projections {
+            let values =
+                self.checkpoint.floats(&format!("{prefix}{}.bias", projection.name), &[projection.outputs.size()])?;
+            projection.outputs.pad(&values, &mut bias[projection.offset..]);
+        }
+        Ok(self.device.upload(bias, [1, stack.shape()[0]]))
+    }
+
+    /// A row of gains for each name.
+    fn norm(&self, prefix: &str, names: &[&str], axis: Axis) -> Result<Norm> {
+        let mut gains = vec![0.0; names.len() * axis.padded()];
+        for (name, row) in names.iter().zip(gains.chunks_mut(axis.padded())) {
+            axis.pad(&self.checkpoint.floats(&format!("{prefix}{name}.weight"), &[axis.size()])?, row);
+        }
+        Ok(Norm {
+            gain: self.device.upload(gains, [names.len(), axis.padded()]),
+            width: axis.size(),
+            epsilon: self.config.epsilon,
+        })
+    }
+}

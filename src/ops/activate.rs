@@ -1,0 +1,245 @@
+//! What comes before a linear layer: RMSNorm or SwiGLU, fused with LoRA's first product. And their gradients.
+
+use super::inputs::Inputs;
+use super::{ALIGNMENT, RANK_ALIGNMENT, alongside, bits, gradient_through, words};
+use crate::device::{Features, handle_of};
+use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant};
+use anyhow::Result;
+use burn::tensor::{Tensor, activation::silu};
+use uopsd_core::settings::KernelFamily::{Direct, Subgroup};
+
+pub struct Norm {
+    /// One row.
+    pub gain: Tensor<2>,
+    /// Without padding.
+    pub width: usize,
+    pub epsilon: f32,
+}
+
+#[derive(Clone, Copy)]
+pub enum Activation<'a> {
+    Identity,
+    Norm(&'a Norm),
+    /// Of gate and up, side by side.
+    Swiglu,
+}
+
+/// A linear layer's input, and its product with a LoRA factor.
+pub struct Operand {
+    pub values: Tensor<2>,
+    pub low: Option<Tensor<2>>,
+}
+
+/// `factor` has a row for each rank.
+pub fn activate(engine: &Engine, activation: Activation, x: &Tensor<2>, factor: Option<&Tensor<2>>) -> Result<Operand> {
+    let kind = activation.kind();
+    if kind == Kind::Identity && factor.is_none() {
+        return Ok(Operand { values: x.clone(), low: None });
+    }
+    let [rows, x_width] = x.dims();
+    let Some(choice) = engine.choose(&Activate { kind, adapted: factor.is_some(), few_rows: rows <= FEW_ROWS })? else {
+        let values = plain(activation, x.clone());
+        return Ok(Operand { low: factor.map(|factor| values.clone().matmul(factor.clone().transpose())), values });
+    };
+
+    let width = if kind == Kind::Swiglu { x_width / 2 } else { x_width };
+    let rank = factor.map_or(0, |factor| factor.dims()[0]);
+    let norm = if let Activation::Norm(norm) = activation { Some(norm) } else { None };
+    let values = (kind != Kind::Identity).then(|| engine.output([rows, width]));
+    let low = factor.map(|_| engine.output([rows, rank]));
+    let buffers = [Some(x), norm.map(|norm| &norm.gain), values.as_ref(), factor, low.as_ref()];
+    let [mean_weight, epsilon] = norm.map_or([0; 2], Norm::params);
+    let launch = Launch {
+        shader: "activate",
+        constants: vec![
+            ("norm", norm.is_some().into()),
+            ("swiglu", (kind == Kind::Swiglu).into()),
+            ("adapted", (rank > 0).into()),
+        ],
+        groups: rows.div_ceil(choice.variant.rows) * (rank / RANK_ALIGNMENT).max(1),
+        buffers: buffers.into_iter().flatten().map(handle_of).collect(),
+        params: words([rows, width / 4, rank / 4, mean_weight, epsilon]),
+        flops: 2 * rows * width * rank,
+        bytes: 4 * (rows * (x_width + width) + rank * width),
+    };
+    engine.launch(choice, launch)?;
+    Ok(Operand { values: values.unwrap_or_else(|| x.clone()), low })
+}
+
+fn plain(activation: Activation, x: Tensor<2>) -> Tensor<2> {
+    match activation {
+        Activation::Identity => x,
+        Activation::Norm(norm) => rms_normalised(x.clone(), norm) * alongside(&x, norm.gain.clone()),
+        Activation::Swiglu => {
+            let width = x.dims()[1] / 2;
+            silu(x.clone().narrow(1, 0, width)) * x.narrow(1, width, width)
+        }
+    }
+}
+
+/// Over the last dimension, without the gain.
+pub(super) fn rms_normalised<const D: usize>(x: Tensor<D>, norm: &Norm) -> Tensor<D> {
+    let mean_square = (x.clone() * x.clone()).sum_dim(D - 1) / norm.width as f32;
+    x * (mean_square + norm.epsilon).sqrt().recip()
+}
+
+/// The gradient of RMSNorm's input `x`, plus the gradient that bypasses it on the residual stream.
+pub fn norm_backward(
+    engine: &Engine,
+    norm: &Norm,
+    x: &Tensor<2>,
+    out_gradient: &Tensor<2>,
+    bypass: Option<&Tensor<2>>,
+) -> Result<Tensor<2>> {
+    let Some(choice) = engine.choose(&NormBackward)? else {
+        let gradient = gradient_through(x, out_gradient, |x| plain(Activation::Norm(norm), x));
+        return Ok(bypass.into_iter().fold(gradient, |sum, term| sum + term.clone()));
+    };
+    let ([rows, width], [mean_weight, epsilon]) = (x.dims(), norm.params());
+    let gradient = engine.output([rows, width]);
+    let launch = Launch {
+        shader: "norm_backward",
+        constants: Vec::new(),
+        groups: rows,
+        buffers: [x, &norm.gain, out_gradient, bypass.unwrap_or(x), &gradient].map(handle_of).into(),
+        params: words([width / 4, mean_weight, epsilon, bypass.is_some().into()]),
+        flops: 0,
+        bytes: 16 * rows * width,
+    };
+    engine.launch(choice, launch)?;
+    Ok(gradient)
+}
+
+pub fn swiglu_backward(engine: &Engine, x: &Tensor<2>, out_gradient: &Tensor<2>) -> Result<Tensor<2>> {
+    let Some(choice) = engine.choose(&SwigluBackward)? else {
+        return Ok(gradient_through(x, out_gradient, |x| plain(Activation::Swiglu, x)));
+    };
+    let ([rows, width], gradient) = (out_gradient.dims(), engine.output(x.dims()));
+    let launch = Launch {
+        shader: "swiglu_backward",
+        constants: Vec::new(),
+        groups: (rows * width / 4).div_ceil(choice.variant.lanes),
+        buffers: [x, out_gradient, &gradient].map(handle_of).into(),
+        params: words([rows, width / 4]),
+        flops: 0,
+        bytes: 20 * rows * width,
+    };
+    engine.launch(choice, launch)?;
+    Ok(gradient)
+}
+
+impl Norm {
+    /// A shader's `mean_weight` and `epsilon`.
+    pub(super) fn params(&self) -> [usize; 2] {
+        [bits(1.0 / self.width as f32), bits(self.epsilon)]
+    }
+
+    pub(super) fn random(inputs: &mut Inputs, shape: [usize; 2]) -> Self {
+        Self { gain: inputs.tensor(shape, 2.0), width: shape[1] - 2, epsilon: 1e-6 }
+    }
+}
+
+impl Activation<'_> {
+    fn kind(self) -> Kind {
+        match self {
+            Self::Identity => Kind::Identity,
+            Self::Norm(_) => Kind::Norm,
+            Self::Swiglu => Kind::Swiglu,
+        }
+    }
+}
+
+/// Up to here a GPU is better filled with one row to a workgroup.
+const FEW_ROWS: usize = 64;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Identity,
+    Norm,
+    Swiglu,
+}
+
+#[derive(Debug)]
+pub struct Activate {
+    kind: Kind,
+    adapted: bool,
+    few_rows: bool,
+}
+
+impl Activate {
+    pub fn regimes() -> impl Iterator<Item = Self> {
+        let kinds = [
+            (Kind::Identity, true),
+            (Kind::Norm, true),
+            (Kind::Norm, false),
+            (Kind::Swiglu, true),
+            (Kind::Swiglu, false),
+        ];
+        kinds.into_iter().flat_map(|(kind, adapted)| [true, false].map(|few_rows| Self { kind, adapted, few_rows }))
+    }
+}
+
+impl Kernel for Activate {
+    fn variants(&self, _: &Features) -> Vec<Variant> {
+        let variant = |family, lanes, rows| Variant::new(family, lanes, rows, RANK_ALIGNMENT);
+        match (self.adapted, self.few_rows) {
+            (false, _) => vec![variant(Direct, 8, 1), variant(Direct, 64, 1), variant(Subgroup, 128, 1)],
+            (true, true) => vec![variant(Direct, 8, 8), variant(Direct, 64, 1), variant(Subgroup, 256, 1)],
+            (true, false) => vec![variant(Direct, 8, 8), variant(Direct, 32, 4), variant(Subgroup, 64, 4)],
+        }
+    }
+
+    fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
+        let mut inputs = Inputs::new(engine, size);
+        let rows =
+            if self.few_rows { inputs.count(19, |_| 32) } else { FEW_ROWS + inputs.count(19, |scale| 128 * scale) };
+        let width = ALIGNMENT * inputs.count(35, |_| 32);
+        let (kind, norm) = (self.kind, Norm::random(&mut inputs, [1, width]));
+        let x = inputs.extreme_rows([rows, if kind == Kind::Swiglu { 2 * width } else { width }]);
+        let rank = RANK_ALIGNMENT * inputs.count(3, |_| 2);
+        let factor = self.adapted.then(|| inputs.tensor([rank, width], 0.1));
+        Ok(Box::new(move |engine| {
+            let activation = [Activation::Identity, Activation::Norm(&norm), Activation::Swiglu][kind as usize];
+            let operand = activate(engine, activation, &x, factor.as_ref())?;
+            Ok([operand.values].into_iter().chain(operand.low).collect())
+        }))
+    }
+}
+
+#[derive(Debug)]
+pub struct NormBackward;
+
+impl Kernel for NormBackward {
+    fn variants(&self, _: &Features) -> Vec<Variant> {
+        [8, 128].map(Variant::of_lanes).into()
+    }
+
+    fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
+        let mut inputs = Inputs::new(engine, size);
+        let shape = [inputs.count(7, |scale| 256 * scale), ALIGNMENT * inputs.count(19, |_| 32)];
+        let norm = Norm::random(&mut inputs, [1, shape[1]]);
+        let (x, gradient, bypass) = (inputs.tensor(shape, 3.0), inputs.extreme_rows(shape), inputs.tensor(shape, 1.0));
+        Ok(Box::new(move |engine| {
+            [None, Some(&bypass)]
+                .map(|bypass| norm_backward(engine, &norm, &x, &gradient, bypass))
+                .into_iter()
+                .collect()
+        }))
+    }
+}
+
+#[derive(Debug)]
+pub struct SwigluBackward;
+
+impl Kernel for SwigluBackward {
+    fn variants(&self, _: &Features) -> Vec<Variant> {
+        vec![Variant::of_lanes(128)]
+    }
+
+    fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
+        let mut inputs = Inputs::new(engine, size);
+        let (rows, width) = (inputs.count(7, |scale| 256 * scale), ALIGNMENT * inputs.count(19, |_| 32));
+        let (x, gradient) = (inputs.tensor([rows, 2 * width], 8.0), inputs.extreme_rows([rows, width]));
+        Ok(Box::new(move |engine| Ok(vec![swiglu_backward(engine, &x, &gradient)?])))
+    }
+}

@@ -1,0 +1,198 @@
+//! Causal grouped-query attention within sequences that lie end to end, and its gradient.
+
+use super::heads::{Heads, Place};
+use super::inputs::Inputs;
+use super::{alongside, bits, gradient_through, words};
+use crate::device::{Features, Table, handle_of, host_tensor};
+use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant};
+use anyhow::Result;
+use burn::tensor::{Tensor, activation::softmax};
+use cubecl::server::Handle;
+use rayon::prelude::*;
+use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Tiled};
+
+/// Queries that the plain form scores at once, which bounds its memory and skips most masked pairs.
+const PLAIN_BLOCK: usize = 128;
+
+pub struct Attended {
+    pub out: Tensor<2>,
+    /// Each row's and head's log-sum-exp, from which the shaders recompute the softmax.
+    log_sums: Option<Handle>,
+}
+
+impl From<Tensor<2>> for Attended {
+    fn from(out: Tensor<2>) -> Self {
+        Self { out, log_sums: None }
+    }
+}
+
+pub fn attention(engine: &Engine, heads: Heads, qkv: &Tensor<2>, places: &Table<Place>) -> Result<Attended> {
+    let Some(choice) = engine.choose(&Attention { heads })? else {
+        return Ok(by_sequence(places, |rows| plain(heads, rows(qkv))).into());
+    };
+    let rows = qkv.dims()[0];
+    let (out, log_sums) = (engine.output([rows, heads.query_width()]), engine.scratch(4 * rows * heads.queries));
+    let pass = Pass { shader: "attention/forward", own_heads: heads.queries, products: 2 };
+    pass.launch(engine, choice, heads, places, vec![handle_of(qkv), handle_of(&out), log_sums.clone()])?;
+    Ok(Attended { out, log_sums: Some(log_sums) })
+}
+
+/// The gradient of `qkv`.
+pub fn attention_backward(
+    engine: &Engine,
+    heads: Heads,
+    qkv: &Tensor<2>,
+    places: &Table<Place>,
+    attended: &Attended,
+    out_gradient: &Tensor<2>,
+) -> Result<Tensor<2>> {
+    let Some(choice) = engine.choose(&AttentionBackward { heads })? else {
+        return Ok(by_sequence(places, |rows| {
+            gradient_through(&rows(qkv), &rows(out_gradient), |qkv| plain(heads, qkv))
+        }));
+    };
+    let gradient = engine.output(qkv.dims());
+    let log_sums = attended.log_sums.clone().expect("the forward pass ran on this device");
+    let mean_effects = engine.scratch(4 * qkv.dims()[0] * heads.queries);
+    let shared = vec![handle_of(out_gradient), log_sums, mean_effects, handle_of(&gradient)];
+    let pass = Pass { shader: "attention/query_gradient", own_heads: heads.queries, products: 3 };
+    pass.launch(
+        engine,
+        choice,
+        heads,
+        places,
+        [vec![handle_of(qkv), handle_of(&attended.out)], shared.clone()].concat(),
+    )?;
+    let pass = Pass { shader: "attention/key_value_gradient", own_heads: heads.key_values, products: 4 };
+    pass.launch(engine, choice, heads, places, [vec![handle_of(qkv)], shared].concat())?;
+    Ok(gradient)
+}
+
+/// Joins what `work` makes of each sequence. It is given a function that picks the sequence's rows.
+fn by_sequence(
+    places: &Table<Place>,
+    work: impl Fn(&dyn Fn(&Tensor<2>) -> Tensor<2>) -> Tensor<2> + Sync,
+) -> Tensor<2> {
+    let starts = places.host.par_iter().enumerate().filter(|(_, place)| place.position == 0);
+    let parts = starts.map(|(start, place)| work(&|all| all.clone().narrow(0, start, place.remaining as usize + 1)));
+    Tensor::cat(parts.collect(), 0)
+}
+
+fn plain(heads: Heads, qkv: Tensor<2>) -> Tensor<2> {
+    let (length, [queries, keys, values]) = (qkv.dims()[0], heads.split(&qkv));
+    let blocks = (0..length).step_by(PLAIN_BLOCK).map(|first| {
+        let end = length.min(first + PLAIN_BLOCK);
+        let masked = |query: usize| (0..end).map(move |key| if key <= query { 0.0 } else { f32::MIN });
+        let mask = (first..end).flat_map(|query| std::iter::repeat_n(query, heads.group()).flat_map(masked));
+        let mask = alongside(&qkv, host_tensor(mask.collect(), [(end - first) * heads.group(), end]));
+        let seen = [&keys, &values].map(|all| all.clone().narrow(0, 0, end));
+        attend_plain(heads, queries.clone().narrow(0, first, end - first), seen, Some(mask))
+    });
+    Tensor::cat(blocks.collect(), 0)
+}
+
+/// `mask` is added to the scores, and has a row for each query and head of a group.
+pub(super) fn attend_plain(
+    heads: Heads,
+    queries: Tensor<2>,
+    keys_and_values: [Tensor<2>; 2],
+    mask: Option<Tensor<2>>,
+) -> Tensor<2> {
+    let (rows, width, groups) = (queries.dims()[0], heads.width(), heads.key_values);
+    let [keys, values] = keys_and_values.map(|all| all.reshape([-1, groups as i64, width as i64]).swap_dims(0, 1));
+    let queries = (queries * heads.scale()).reshape([rows, groups, heads.group() * width]).swap_dims(0, 1);
+    let scores = queries.reshape([groups, rows * heads.group(), width]).matmul(keys.transpose());
+    let scores = mask.into_iter().fold(scores, |scores, mask| scores + mask.unsqueeze::<3>());
+    let out = softmax(scores, 2).matmul(values);
+    out.reshape([groups, rows, heads.group() * width]).swap_dims(0, 1).reshape([rows, heads.query_width()])
+}
+
+struct Pass {
+    shader: &'static str,
+    own_heads: usize,
+    /// Products of a head's width that it takes for each pair of rows.
+    products: usize,
+}
+
+impl Pass {
+    fn launch(
+        &self,
+        engine: &Engine,
+        choice: Choice,
+        heads: Heads,
+        places: &Table<Place>,
+        buffers: Vec<Handle>,
+    ) -> Result<()> {
+        let rows = places.host.len();
+        let pairs: usize = places.host.iter().map(|place| place.position as usize + 1).sum();
+        let slices = if choice.variant.family == Direct { 1 } else { 8 };
+        let launch = Launch {
+            shader: self.shader,
+            constants: [heads.constants(), vec![("slices", slices)]].concat(),
+            groups: rows.div_ceil(choice.variant.rows) * self.own_heads,
+            buffers: [vec![places.handle()], buffers].concat(),
+            params: words([rows, bits(heads.scale())]),
+            flops: 2 * self.products * pairs * heads.query_width(),
+            bytes: 4 * rows * (heads.qkv_width() + heads.query_width()),
+        };
+        engine.launch(choice, launch)
+    }
+}
+
+/// Three sequences of `qkv`, and their places.
+fn random_batch(inputs: &mut Inputs, engine: &Engine, heads: Heads) -> (Tensor<2>, Table<Place>) {
+    let lengths = [inputs.count(71, |scale| 128 * scale.min(8)), inputs.count(2, |_| 1), inputs.count(35, |_| 31)];
+    let places = Table::new(engine.device(), Place::packed(lengths));
+    (inputs.tensor([places.host.len(), heads.qkv_width()], 2.0), places)
+}
+
+#[derive(Debug)]
+pub struct Attention {
+    pub heads: Heads,
+}
+
+impl Kernel for Attention {
+    fn variants(&self, _: &Features) -> Vec<Variant> {
+        vec![
+            Variant::new(Direct, 8, 8, 16),
+            Variant::new(Direct, 8, 16, 8),
+            Variant::new(Tiled, 64, 32, 32),
+            Variant::new(Cooperative, 128, 32, 32),
+        ]
+    }
+
+    fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
+        let heads = self.heads;
+        let (qkv, places) = random_batch(&mut Inputs::new(engine, size), engine, heads);
+        Ok(Box::new(move |engine| Ok(vec![attention(engine, heads, &qkv, &places)?.out])))
+    }
+}
+
+#[derive(Debug)]
+pub struct AttentionBackward {
+    pub heads: Heads,
+}
+
+impl Kernel for AttentionBackward {
+    fn variants(&self, _: &Features) -> Vec<Variant> {
+        vec![
+            Variant::new(Direct, 8, 8, 16),
+            Variant::new(Direct, 8, 16, 8),
+            Variant::new(Tiled, 128, 32, 32),
+            Variant::new(Cooperative, 128, 16, 32),
+        ]
+    }
+
+    fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
+        let (heads, mut inputs) = (self.heads, Inputs::new(engine, size));
+        let (qkv, places) = random_batch(&mut inputs, engine, heads);
+        let gradient = inputs.tensor([places.host.len(), heads.query_width()], 1e-8);
+        let attended = attention(engine, heads, &qkv, &places)?;
+        Ok(Box::new(move |engine| Ok(vec![attention_backward(engine, heads, &qkv, &places, &attended, &gradient)?])))
+    }
+
+    /// It starts from the forward pass's results, which may be a cooperative variant's.
+    fn tolerance(&self) -> Tolerance {
+        Tolerance { relative: 1e-2, absolute: 0.0 }
+    }
+}

@@ -1,0 +1,161 @@
+//! The product with a frozen weight, with LoRA's second product and a bias or residual added on the way out.
+
+use super::activate::Operand;
+use super::inputs::Inputs;
+use super::weight::{Weight, packed_bytes};
+use super::{ALIGNMENT, words};
+use crate::device::{Features, handle_of};
+use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant};
+use anyhow::Result;
+use burn::tensor::Tensor;
+use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Subgroup, Tiled};
+use uopsd_core::settings::WeightFormat;
+
+/// Row counts that are tuned separately. The last stands for all larger ones.
+const ROW_CLASSES: [usize; 7] = [1, 4, 8, 16, 32, 64, 256];
+/// Outputs up to this wide may be too few to fill a GPU with large tiles.
+const NARROW: usize = 2048;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Direction {
+    /// x·Wᵀ
+    Forward,
+    /// x·W, the gradient of the forward product's input.
+    Backward,
+}
+
+/// `input.values`·Wᵀ (or ·W) + `input.low`·`factor` + `addend`. An addend of one row is a bias.
+pub fn linear(
+    engine: &Engine,
+    direction: Direction,
+    input: &Operand,
+    weight: &Weight,
+    factor: Option<&Tensor<2>>,
+    addend: Option<&Tensor<2>>,
+) -> Result<Tensor<2>> {
+    let adapter = input.low.as_ref().zip(factor);
+    let [rows, depth] = input.values.dims();
+    let is_backward = direction == Direction::Backward;
+    let width = weight.shape[usize::from(is_backward)];
+    let Some(choice) = engine.choose(&Linear::for_shape(direction, weight.format, rows, width))? else {
+        return Ok(plain(direction, &input.values, weight, adapter, addend));
+    };
+
+    let variant = choice.variant;
+    let shader = match variant.family {
+        Direct => "linear/direct",
+        Cooperative => "linear/cooperative",
+        _ if variant.rows <= 8 => "linear/few_rows",
+        _ => "linear/tiled",
+    };
+    let (x, out) = (&input.values, engine.output([rows, width]));
+    for shard in weight.shards() {
+        // Forward, shards lie side by side in the output. Backward, each adds to what the last one left.
+        let continues = is_backward && shard.first_row > 0;
+        let (adapter, addend) = if continues { (None, Some(&out)) } else { (adapter, addend) };
+        let (shard_depth, columns) = if is_backward { (shard.rows, width) } else { (depth, shard.rows) };
+        let (x_offset, out_offset) = if is_backward { (shard.first_row, 0) } else { (0, shard.first_row) };
+        let rank = adapter.map_or(0, |(low, _)| low.dims()[1]);
+        let addend_stride = addend.map_or(0, |addend| if addend.dims()[0] == rows { width } else { 0 });
+        // The shader does not read what is absent, but every binding needs a buffer.
+        let (low, factor) = adapter.unwrap_or((x, x));
+        let others = [low, factor, addend.unwrap_or(x), &out].map(handle_of);
+        let quads = [depth, x_offset, width, out_offset, addend_stride, rank].map(|entries| entries / 4);
+        let launch = Launch {
+            shader,
+            constants: vec![("transposed", is_backward.into()), ("int8", (weight.format == WeightFormat::Int8).into())],
+            groups: rows.div_ceil(variant.rows) * columns.div_ceil(variant.columns),
+            buffers: [&[handle_of(x)], &shard.buffers[..], &others].concat(),
+            params: [words([rows, shard_depth, columns]), words(quads), words([addend.is_some().into()])].concat(),
+            flops: 2 * rows * (shard_depth + rank) * columns,
+            bytes: packed_bytes(shard_depth * columns, weight.format)
+                + 4 * (rows * (shard_depth + columns) + rank * columns),
+        };
+        engine.launch(choice, launch)?;
+    }
+    Ok(out)
+}
+
+fn plain(
+    direction: Direction,
+    x: &Tensor<2>,
+    weight: &Weight,
+    adapter: Option<(&Tensor<2>, &Tensor<2>)>,
+    addend: Option<&Tensor<2>>,
+) -> Tensor<2> {
+    let matrix = if direction == Direction::Forward { weight.plain().transpose() } else { weight.plain() };
+    let adapted = adapter.map(|(low, factor)| low.clone().matmul(factor.clone()));
+    adapted.into_iter().chain(addend.cloned()).fold(x.clone().matmul(matrix), |sum, term| sum + term)
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Linear {
+    pub direction: Direction,
+    pub format: WeightFormat,
+    pub rows: usize,
+    pub narrow: bool,
+}
+
+impl Linear {
+    pub fn for_shape(direction: Direction, format: WeightFormat, rows: usize, width: usize) -> Self {
+        let class = ROW_CLASSES.into_iter().find(|&class| rows <= class && direction == Direction::Forward);
+        Self { direction, format, rows: class.unwrap_or(ROW_CLASSES[6]), narrow: width <= NARROW }
+    }
+
+    pub fn regimes(format: WeightFormat) -> impl Iterator<Item = Self> {
+        let classes = ROW_CLASSES
+            .map(|rows| (Direction::Forward, rows))
+            .into_iter()
+            .chain([(Direction::Backward, ROW_CLASSES[6])]);
+        classes.flat_map(move |(direction, rows)| [true, false].map(|narrow| Self { direction, format, rows, narrow }))
+    }
+}
+
+impl Kernel for Linear {
+    fn variants(&self, features: &Features) -> Vec<Variant> {
+        let widest = features.subgroup_lanes[1];
+        let rows = self.rows.min(64);
+        let mut variants: Vec<Variant> = [16, 64].map(|lanes| Variant::new(Direct, lanes, rows, 4 * lanes)).into();
+        if rows <= 8 {
+            variants.extend([Variant::new(Tiled, 32, rows, 4), Variant::new(Subgroup, 64, rows, 8)]);
+        } else {
+            let tile_widths = if self.narrow { [32, 64].as_slice() } else { &[64] };
+            for &columns in tile_widths {
+                variants.push(Variant::new(Tiled, (rows * columns / 16).min(128), rows, columns));
+                variants.push(Variant::new(Cooperative, 4 * widest, rows.max(32), columns));
+            }
+        }
+        // Each lane stores at least one quad.
+        variants.retain(|variant| variant.family != Cooperative || variant.rows * variant.columns >= 4 * variant.lanes);
+        variants
+    }
+
+    fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
+        let mut inputs = Inputs::new(engine, size);
+        let rows = match self.rows {
+            256 => inputs.count(131, |scale| 128 * scale.isqrt()).max(65),
+            class => inputs.count(class, |_| class).max(class / 2 + 1),
+        };
+        let rows = if matches!(size, Size::Check(1)) && self.direction == Direction::Backward { 1 } else { rows };
+        let depth =
+            ALIGNMENT * inputs.count(5, |scale| if self.narrow { 16 * scale.isqrt() } else { 8 * scale.isqrt() });
+        let width = match size {
+            Size::Probe(scale) if self.narrow => (512 * scale.isqrt()).min(1024),
+            Size::Probe(scale) => (NARROW + 1024) * scale.isqrt(),
+            Size::Check(_) => ALIGNMENT * inputs.count(7, |_| 0),
+        };
+        let direction = self.direction;
+        let weight = inputs
+            .weight(if direction == Direction::Forward { [width, depth] } else { [depth, width] }, self.format)?;
+        let input = Operand { values: inputs.extreme_rows([rows, depth]), low: Some(inputs.tensor([rows, 16], 1.0)) };
+        let [factor, residual, bias] = [16, rows, 1].map(|rows| inputs.tensor([rows, width], 0.3));
+        Ok(Box::new(move |engine| {
+            let mut results = vec![linear(engine, direction, &input, &weight, Some(&factor), Some(&residual))?];
+            if matches!(size, Size::Check(_)) {
+                results.push(linear(engine, direction, &input, &weight, None, None)?);
+                results.push(linear(engine, direction, &input, &weight, None, Some(&bias))?);
+            }
+            Ok(results)
+        }))
+    }
+}

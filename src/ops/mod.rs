@@ -1,0 +1,80 @@
+//! The ops of the decoder, the loss and the sampler. Each exists twice: as plain Burn tensor code, which is the
+//! CPU device and the oracle, and as a shader launch. Plain forms get their gradients from Burn's autodiff.
+//!
+//! Tensors are f32 with a row for each token. Every width is a multiple of [`ALIGNMENT`].
+
+pub mod activate;
+pub mod attention;
+pub mod bandwidth;
+pub mod cache;
+pub mod decode_attention;
+pub mod draw;
+pub mod factor_gradient;
+pub mod gather;
+pub mod heads;
+mod inputs;
+pub mod kl;
+pub mod linear;
+pub mod rope;
+pub mod weight;
+
+use crate::kernel::Kernel;
+use burn::tensor::Tensor;
+use heads::Heads;
+use uopsd_core::settings::WeightFormat;
+
+pub const ALIGNMENT: usize = 32;
+/// LoRA ranks are padded to a multiple of this.
+pub const RANK_ALIGNMENT: usize = 16;
+
+/// Every kernel in every regime, for a model with these heads.
+pub fn kernels(heads: Heads) -> Vec<Box<dyn Kernel>> {
+    let mut kernels: Vec<Box<dyn Kernel>> = Vec::new();
+    for format in [WeightFormat::Bf16, WeightFormat::Int8] {
+        kernels.extend(linear::Linear::regimes(format).map(|kernel| Box::new(kernel) as _));
+        kernels.push(Box::new(gather::Gather { format: Some(format) }));
+    }
+    kernels.extend(activate::Activate::regimes().map(|kernel| Box::new(kernel) as _));
+    for normed in [false, true] {
+        kernels.push(Box::new(rope::Rope { heads, normed }));
+    }
+    kernels.extend::<[Box<dyn Kernel>; 10]>([
+        Box::new(gather::Gather { format: None }),
+        Box::new(activate::NormBackward),
+        Box::new(activate::SwigluBackward),
+        Box::new(factor_gradient::FactorGradient),
+        Box::new(attention::Attention { heads }),
+        Box::new(attention::AttentionBackward { heads }),
+        Box::new(decode_attention::DecodeAttention { heads }),
+        Box::new(kl::Kl),
+        Box::new(draw::Draw),
+        Box::new(bandwidth::Stream),
+    ]);
+    kernels
+}
+
+/// The gradient of a plain form's input, given that of its output.
+fn gradient_through(x: &Tensor<2>, out_gradient: &Tensor<2>, plain: impl FnOnce(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
+    let x = x.clone().autodiff().require_grad();
+    let gradients = (plain(x.clone()) * out_gradient.clone().autodiff()).sum().backward();
+    x.grad(&gradients).expect("the output depends on the input")
+}
+
+/// A constant as `like` needs it: under autodiff if that is.
+fn alongside<const D: usize>(like: &Tensor<2>, constant: Tensor<D>) -> Tensor<D> {
+    if like.is_autodiff() { constant.autodiff() } else { constant }
+}
+
+fn host_indices(indices: impl IntoIterator<Item = usize>) -> Tensor<1, burn::tensor::Int> {
+    let indices: Vec<i32> = indices.into_iter().map(|index| index as i32).collect();
+    Tensor::from_data(&indices[..], &burn::tensor::Device::flex())
+}
+
+fn words<const N: usize>(values: [usize; N]) -> Vec<u32> {
+    values.map(|value| u32::try_from(value).expect("the memory plan keeps sizes within 32 bits")).into()
+}
+
+/// A float as one of `words`.
+fn bits(value: f32) -> usize {
+    value.to_bits() as usize
+}

@@ -1,0 +1,104 @@
+//! What training changes: the adapter, AdamW's moments and the teacher's moving average.
+//!
+//! They live on the host. That saves the device four copies of the adapter, and a lost device loses none of them.
+
+use super::distil::{Distiller, Example};
+use crate::device::Device;
+use crate::kernel::Engine;
+use crate::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder, lora::Lora, plan::UpdatePlan};
+use crate::ops::kl::Divergence;
+use anyhow::{Result, ensure};
+use burn::optim::{AdamW, AdamWConfig, AdamWState, Optimizer};
+use burn::tensor::Tensor;
+use rayon::prelude::*;
+use uopsd_core::settings::Settings;
+
+pub struct Learner {
+    pub adapter: Adapter,
+    /// None for a frozen teacher.
+    pub teacher: Option<Adapter>,
+    /// For each factor; None before the first update.
+    pub(super) moments: Vec<Option<AdamWState<2>>>,
+    lora: Lora,
+    optimiser: AdamW,
+    lr: f64,
+    max_grad_norm: f64,
+    teacher_ema: f64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Update {
+    pub loss: f64,
+    /// Before clipping.
+    pub grad_norm: f64,
+}
+
+impl Learner {
+    pub fn new(device: &Device, config: &ModelConfig, adapter: Adapter, settings: &Settings) -> Self {
+        Self {
+            teacher: (settings.teacher_ema < 1.0).then(|| adapter.clone()),
+            moments: vec![None; adapter.factors.len()],
+            lora: Lora::upload(device, config, &adapter),
+            optimiser: AdamWConfig::new().with_epsilon(1e-8).with_weight_decay(0.0).build(),
+            lr: settings.lr,
+            max_grad_norm: settings.max_grad_norm,
+            teacher_ema: settings.teacher_ema,
+            adapter,
+        }
+    }
+
+    pub fn updates(&self) -> usize {
+        self.moments[0].as_ref().map_or(0, |state| state.momentum.time)
+    }
+
+    pub fn lora(&self) -> &Lora {
+        &self.lora
+    }
+
+    /// One optimiser step. With no examples, or on an error, nothing changes.
+    pub fn update(
+        &mut self,
+        engine: &Engine,
+        decoder: &Decoder,
+        plan: UpdatePlan,
+        divergence: Divergence,
+        examples: &[Example],
+        report: &mut dyn FnMut(f64) -> Result<()>,
+    ) -> Result<Option<Update>> {
+        if examples.is_empty() {
+            return Ok(None);
+        }
+        let (device, config) = (engine.device(), &decoder.config);
+        let (loss, gradients) = {
+            let teacher = self.teacher.as_ref().map(|teacher| Lora::upload(device, config, teacher));
+            let distiller =
+                Distiller { engine, decoder, plan, divergence, student: &self.lora, teacher: teacher.as_ref() };
+            let mut sums = Lora::zeros(device, config, self.adapter.rank);
+            (distiller.accumulate(examples, &mut sums, report)?, sums.gradient_of(device, config, &self.adapter)?)
+        };
+        let squares = gradients.iter().map(|gradient| (gradient.clone() * gradient.clone()).sum().into_scalar::<f64>());
+        let grad_norm = squares.sum::<f64>().sqrt();
+        ensure!(
+            loss.is_finite() && grad_norm.is_finite(),
+            "the loss is {loss} and its gradient's norm {grad_norm}; the adapter was left as it was"
+        );
+
+        // The 1e-6 is PyTorch's.
+        self.step(gradients, (self.max_grad_norm / (grad_norm + 1e-6)).min(1.0));
+        self.lora = Lora::upload(device, config, &self.adapter);
+        Ok(Some(Update { loss, grad_norm }))
+    }
+
+    fn step(&mut self, gradients: Vec<Tensor<2>>, clipping: f64) {
+        (&mut self.adapter.factors, &mut self.moments, gradients).into_par_iter().for_each(
+            |(factor, moments, gradient)| {
+                (*factor, *moments) = self.optimiser.step(self.lr, factor.clone(), gradient * clipping, moments.take());
+            },
+        );
+        for (average, factor) in
+            self.teacher.iter_mut().flat_map(|teacher| &mut teacher.factors).zip(&self.adapter.factors)
+        {
+            average.inplace(|average| average * self.teacher_ema + factor.clone() * (1.0 - self.teacher_ema));
+        }
+    }
+}
