@@ -6,7 +6,7 @@ pub mod chat;
 pub mod checkpoint;
 pub mod config;
 pub mod decoder;
-pub mod hub;
+mod hub;
 pub mod layout;
 mod load;
 pub mod lora;
