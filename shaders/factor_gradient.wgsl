@@ -42,21 +42,24 @@ fn main(thread: Thread) {
 #endfor
     }
 
-#for rank in range(16)
-  #if slices > 1
-    shares[thread.lane] = sums[{{ rank }}];
-    // Every slice has written this rank.
-    workgroupBarrier();
-    if (slice == 0u) {
-        for (var other = thread.lane + {{ quads }}u; other < LANES; other += {{ quads }}u) {
-            sums[{{ rank }}] += shares[other];
-        }
-        gradient[(16u * rank_tile + {{ rank }}u) * quads + quad] += sums[{{ rank }}];
-    }
-    // This rank is read before the next overwrites it.
-    workgroupBarrier();
-  #else
-    gradient[(16u * rank_tile + {{ rank }}u) * quads + quad] += sums[{{ rank }}];
-  #endif
+    for (var rank = 0u; rank < 16u; rank++) {
+        // A chain of selects, as a variable index would move `sums` out of registers.
+        var sum = sums[0];
+#for rank in range(1, 16)
+        sum = select(sum, sums[{{ rank }}], rank == {{ rank }}u);
 #endfor
+#if slices > 1
+        shares[thread.lane] = sum;
+        // Every slice has written this rank.
+        workgroupBarrier();
+        for (var other = thread.lane + {{ quads }}u; other < LANES && slice == 0u; other += {{ quads }}u) {
+            sum += shares[other];
+        }
+        // This rank is read before the next overwrites it.
+        workgroupBarrier();
+#endif
+        if (slice == 0u) {
+            gradient[(16u * rank_tile + rank) * quads + quad] += sum;
+        }
+    }
 }

@@ -16,15 +16,20 @@
   #endfor
     }
 #endif
-    for (var r = 0u; r < {{ lane_rows }}u && row + r < params.rows; r++) {
-        // A chain of selects, as indexing `sums` by `r` would move it out of registers.
-        var sum = sums[0];
-#for r in range(1, lane_rows)
-        sum = select(sum, sums[{{ r }}], r == {{ r }}u);
-#endfor
-        if (params.has_addend != 0u) {
-            sum += addend[(row + r) * params.addend_stride + out_quad];
+#set run = [lane_rows, 8] | min
+    for (var first = 0u; first < {{ lane_rows }}u; first += {{ run }}u) {
+#for r in range(run)
+        if (row + first + {{ r }}u < params.rows) {
+            // A chain of selects, as a variable index would move `sums` out of registers.
+            var sum = sums[{{ r }}];
+  #for first in range(run, lane_rows, run)
+            sum = select(sum, sums[{{ first + r }}], first == {{ first }}u);
+  #endfor
+            if (params.has_addend != 0u) {
+                sum += addend[(row + first + {{ r }}u) * params.addend_stride + out_quad];
+            }
+            out[(row + first + {{ r }}u) * stride + out_quad] = sum;
         }
-        out[(row + r) * stride + out_quad] = sum;
+#endfor
     }
 }

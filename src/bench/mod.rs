@@ -6,7 +6,7 @@ pub mod profile;
 use crate::kernel::Engine;
 use crate::model::layout::{Axis, Stack};
 use crate::model::plan::{Plan, SamplingLoad, UpdateLoad, Workload};
-use crate::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder, source::Source};
+use crate::model::{adapter::Adapter, checkpoint::Checkpoint, config::ModelConfig, decoder::Decoder, source::Source};
 use crate::ops::{kl::Divergence, weight::packed_bytes};
 use crate::sample::{Progress, Request, Sampler, Sampling, Vocabulary};
 use crate::train::{distil::Example, learner::Learner};
@@ -65,8 +65,19 @@ impl Shape {
 
 impl Bench {
     pub fn load(engine: &Engine, settings: Settings, shape: Shape) -> Result<Self> {
-        let (device, source) = (engine.device(), Source::new(&settings.model)?);
-        let config = source.config()?;
+        let source = Source::new(&settings.model)?;
+        Self::new(engine, &source.config()?, || source.checkpoint(), settings, shape)
+    }
+
+    /// `checkpoint` is only asked for once the plan fits.
+    pub fn new(
+        engine: &Engine,
+        config: &ModelConfig,
+        checkpoint: impl FnOnce() -> Result<Checkpoint>,
+        settings: Settings,
+        shape: Shape,
+    ) -> Result<Self> {
+        let device = engine.device();
         let longest =
             shape.new_tokens.saturating_mul(1 + usize::from(shape.targets > 0)).saturating_add(shape.prompt_tokens);
         ensure!(
@@ -74,11 +85,11 @@ impl Bench {
             "a sequence of {longest} tokens does not fit the model's context of {}",
             config.context
         );
-        let plan = Plan::new(&config, &shape.workload(&settings), &device.info, settings.memory)?;
-        let decoder = Decoder::load(device, &config, &source.checkpoint()?, settings.weights, plan.positions)?;
+        let plan = Plan::new(config, &shape.workload(&settings), &device.info, settings.memory)?;
+        let decoder = Decoder::load(device, config, &checkpoint()?, settings.weights, plan.positions)?;
         let adapter =
-            Adapter::new(&config, settings.rank, settings.alpha, &mut generator(settings.seed, Purpose::Adapter, 0, 0));
-        Ok(Self { learner: Learner::new(device, &config, adapter, &settings), plan, shape, settings, decoder })
+            Adapter::new(config, settings.rank, settings.alpha, &mut generator(settings.seed, Purpose::Adapter, 0, 0));
+        Ok(Self { learner: Learner::new(device, config, adapter, &settings), plan, shape, settings, decoder })
     }
 
     /// Prefill and decode, with every row run to `new_tokens`.

@@ -2,17 +2,30 @@
 
 use super::{Choice, compose::TEMPLATES};
 use crate::device::DeviceInfo;
+use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
-use uopsd_core::run::replace;
+use uopsd_core::{run::replace, settings::KernelFamily};
+
+/// A family is given up once it has been this many times slower than `Direct` in this many kernels, and in no kernel
+/// less. Compiling its remaining variants would take minutes on such a device, and none would win.
+const HOPELESS_SLOWDOWN: f64 = 1.5;
+const HOPELESS_KERNELS: usize = 2;
 
 pub fn default_cache_folder() -> Option<PathBuf> {
     std::env::var_os("UOPSD_CACHE").map(PathBuf::from).or_else(|| Some(dirs::cache_dir()?.join("uopsd")))
 }
 
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Tuned {
+    pub choice: Choice,
+    /// The time of each family's fastest variant, over that of the fastest `Direct` one.
+    pub slowdowns: Vec<(KernelFamily, f64)>,
+}
+
 pub struct Choices {
-    by_kernel: BTreeMap<String, Choice>,
+    by_kernel: BTreeMap<String, Tuned>,
     file: Option<PathBuf>,
     /// Whether anything was tuned since the engine started.
     pub has_tuned: bool,
@@ -27,20 +40,26 @@ impl Choices {
     }
 
     pub fn get(&self, key: &str) -> Option<Choice> {
-        self.by_kernel.get(key).copied()
+        self.by_kernel.get(key).map(|tuned| tuned.choice)
+    }
+
+    pub fn is_hopeless(&self, family: KernelFamily) -> bool {
+        let measured = self.by_kernel.values().flat_map(|tuned| &tuned.slowdowns).filter(|(other, _)| *other == family);
+        let slowdowns: Vec<f64> = measured.map(|&(_, slowdown)| slowdown).collect();
+        slowdowns.len() >= HOPELESS_KERNELS && slowdowns.iter().all(|&slowdown| slowdown >= HOPELESS_SLOWDOWN)
     }
 
     /// A cache that cannot be written only costs the next run its tuning.
-    pub fn insert(&mut self, key: String, choice: Choice) {
-        self.by_kernel.insert(key.clone(), choice);
+    pub fn insert(&mut self, key: String, tuned: Tuned) {
+        self.by_kernel.insert(key.clone(), tuned.clone());
         if let Some(file) = &self.file {
             let mut saved = read(file).unwrap_or_default();
-            saved.insert(key, choice);
+            saved.insert(key, tuned);
             replace(file, &serde_json::to_vec_pretty(&saved).expect("choices are plain data")).ok();
         }
     }
 }
 
-fn read(file: &Path) -> Option<BTreeMap<String, Choice>> {
+fn read(file: &Path) -> Option<BTreeMap<String, Tuned>> {
     serde_json::from_slice(&std::fs::read(file).ok()?).ok()
 }

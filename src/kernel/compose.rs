@@ -51,12 +51,8 @@ static ENVIRONMENT: LazyLock<Environment> = LazyLock::new(|| {
     environment.set_syntax(
         SyntaxConfig::builder().line_statement_prefix("#").keep_trailing_newline(true).build().expect("valid syntax"),
     );
-    environment.set_loader(|name| {
-        if let Ok(dir) = std::env::var("LAB") {
-            return Ok(std::fs::read_to_string(format!("{dir}/{name}")).ok());
-        } // LAB
-        Ok(TEMPLATES.iter().find(|(path, _)| *path == name).map(|(_, text)| text.to_string()))
-    });
+    environment
+        .set_loader(|name| Ok(TEMPLATES.iter().find(|(path, _)| *path == name).map(|(_, text)| text.to_string())));
     environment
 });
 

@@ -129,8 +129,8 @@ impl Engine {
     pub fn launch(&self, choice: Choice, launch: Launch) -> Result<()> {
         let compiled = self.compiled(launch.shader, choice.variant, launch.constants)?;
         let seconds = (launch.flops + launch.bytes) as f64 * choice.seconds_per_work;
-        let parts = (seconds / self.shared.options.submission_seconds).ceil().max(1.0);
-        let most_groups = ((launch.groups as f64 / parts) as usize + 1).min(MOST_GROUPS);
+        let fitting = (launch.groups as f64 * self.shared.options.submission_seconds / seconds) as usize;
+        let most_groups = launch.groups.div_ceil(launch.groups.div_ceil(fitting.clamp(1, MOST_GROUPS)));
         let buffers: Vec<BufferBinding> = launch.buffers.into_iter().map(Handle::binding).collect();
         for first_group in (0..launch.groups).step_by(most_groups) {
             let groups = most_groups.min(launch.groups - first_group);

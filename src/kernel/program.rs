@@ -32,12 +32,17 @@ pub struct Program {
 }
 
 impl Program {
-    /// Notes the dispatches of `work` without running them. It must neither upload nor read back.
+    /// Notes the dispatches of `work` without running them. It must not read anything back.
     pub fn record(engine: &Engine, work: impl FnOnce(&Engine) -> Result<()>) -> Result<Self> {
         let recording = Arc::new(Mutex::new(Recording::default()));
         work(&Engine { recording: Some(recording.clone()), ..engine.clone() })?;
         let dispatches = std::mem::take(&mut recording.lock().unwrap().dispatches);
         Ok(Self { graphs: Vec::new(), dispatches })
+    }
+
+    /// Its FLOPs and bytes together.
+    pub(super) fn work(&self) -> f64 {
+        self.dispatches.iter().map(|dispatch| dispatch.flops + dispatch.bytes).sum()
     }
 
     pub fn run(&mut self, engine: &Engine) -> Result<()> {

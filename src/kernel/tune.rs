@@ -1,12 +1,11 @@
 //! Choosing a kernel's variant: the fastest on this device, among those that match the plain form on it.
 
 use super::engine::TooLarge;
-use super::{Constants, Dispatch, Engine, Observer};
-use crate::device::{Features, Gpu};
+use super::{Constants, Engine, Program, choices::Tuned};
+use crate::device::Features;
 use anyhow::{Result, bail, ensure};
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
-use std::sync::{Arc, Mutex};
 use std::{fmt, time::Instant};
 use uopsd_core::settings::KernelFamily;
 
@@ -123,8 +122,9 @@ impl Engine {
         if !std::mem::replace(&mut self.shared.choices.lock().unwrap().has_tuned, true) {
             (self.shared.options.notify)("Checking and timing shaders as they are first used; later runs skip this.");
         }
-        let choice = Engine { recording: None, observer: None, forced: None, ..self.clone() }.tune(kernel)?;
-        self.shared.choices.lock().unwrap().insert(key, choice);
+        let tuned = Engine { recording: None, observer: None, forced: None, ..self.clone() }.tune(kernel)?;
+        let choice = tuned.choice;
+        self.shared.choices.lock().unwrap().insert(key, tuned);
         self.device().release_unused()?;
         Ok(Some(choice))
     }
@@ -132,17 +132,6 @@ impl Engine {
     /// The variants that this device has the features for.
     pub fn variants(&self, kernel: &dyn Kernel) -> Vec<Variant> {
         let Some(features) = self.device().info.features else { return Vec::new() };
-        if let Ok(v) = std::env::var("LABV") {
-            if format!("{kernel:?}").starts_with(&std::env::var("LABK").unwrap()) {
-                return v
-                    .split(' ')
-                    .map(|v| {
-                        let n: Vec<usize> = v.split(',').map(|n| n.parse().unwrap()).collect();
-                        Variant::new(KernelFamily::Direct, n[0], n[1], n[2])
-                    })
-                    .collect();
-            }
-        } // LAB
         kernel.variants(&features).into_iter().filter(|variant| variant.runs_with(&features)).collect()
     }
 
@@ -179,83 +168,71 @@ impl Engine {
         Self { forced: Some((kernel.name(), variant)), ..self.clone() }
     }
 
-    fn tune(&self, kernel: &dyn Kernel) -> Result<Choice> {
-        let family = self.shared.options.family;
-        let (preferred, others): (Vec<_>, Vec<_>) = self
-            .variants(kernel)
-            .into_iter()
-            .partition(|variant| family == KernelFamily::Auto || variant.family == family);
-        let mut right = self.right_among(kernel, preferred);
-        if right.is_empty() {
-            right =
-                self.right_among(kernel, others.into_iter().filter(|variant| variant.family == KernelFamily::Direct));
-        }
+    fn tune(&self, kernel: &dyn Kernel) -> Result<Tuned> {
+        let is_wanted = |variant: &Variant| match self.shared.options.family {
+            KernelFamily::Auto => !self.shared.choices.lock().unwrap().is_hopeless(variant.family),
+            family => variant.family == family,
+        };
+        let (wanted, mut fallbacks): (Vec<_>, Vec<_>) = self.variants(kernel).into_iter().partition(is_wanted);
+        fallbacks.retain(|variant| variant.family == KernelFamily::Direct);
+        let mut right = [wanted, fallbacks].into_iter().map(|variants| self.right_among(kernel, variants));
+        let Some(mut contenders) = right.find(|variants| !variants.is_empty()) else {
+            let device = &self.device().info;
+            bail!(
+                "no shader for {kernel:?} computes correctly on {device}; update its driver, or use another --device"
+            );
+        };
+
         let mut timings = Vec::new();
         for scale in PROBE_SCALES {
             let mut exercise = kernel.exercise(self, Size::Probe(scale))?;
-            timings = right.iter().map(|&variant| self.time(kernel, variant, &mut exercise)).collect::<Result<_>>()?;
+            timings =
+                contenders.iter().map(|&variant| self.time(kernel, variant, &mut exercise)).collect::<Result<_>>()?;
             timings.sort_by(|left: &Timing, right| left.seconds.total_cmp(&right.seconds));
-            if std::env::var("LAB").is_ok() {
-                for t in &timings {
-                    eprintln!(
-                        "{kernel:?} x{scale} {} {:.3} ms {:.1} G/s",
-                        t.choice.variant,
-                        t.seconds * 1e3,
-                        1e-9 / t.choice.seconds_per_work
-                    );
-                }
-            } // LAB
-            let Some(fastest) = timings.first().map(|timing| timing.seconds) else { break };
-            if fastest >= SHORTEST_PROBE_SECONDS && (scale > 1 || std::env::var("LABV").is_err()) {
+            if timings[0].seconds >= SHORTEST_PROBE_SECONDS {
                 break;
             }
-            // A variant this far behind would only make the next probe slow.
-            let is_close = |timing: &&Timing| timing.seconds < 8.0 * fastest;
-            right = timings.iter().filter(is_close).map(|timing| timing.choice.variant).collect();
+            // At the next scale these would take long, only to lose again.
+            let is_close = |timing: &&Timing| timing.seconds < 10.0 * SHORTEST_PROBE_SECONDS;
+            contenders = timings.iter().filter(is_close).map(|timing| timing.choice.variant).collect();
         }
-        match timings.first() {
-            Some(timing) => Ok(timing.choice),
-            None => bail!(
-                "no shader for {kernel:?} computes correctly on {}; update its driver, or use another --device",
-                self.device().info
-            ),
-        }
+        Ok(Tuned { choice: timings[0].choice, slowdowns: slowdowns(&timings) })
     }
 
-    fn right_among(&self, kernel: &dyn Kernel, variants: impl IntoIterator<Item = Variant>) -> Vec<Variant> {
-        let is_right = |&variant: &Variant| {
-            let t0 = Instant::now();
-            let r = // LAB
+    fn right_among(&self, kernel: &dyn Kernel, mut variants: Vec<Variant>) -> Vec<Variant> {
+        variants.retain(|&variant| {
             self.check(kernel, variant, Size::Check(0)).unwrap_or_else(|error| {
                 (self.shared.options.notify)(&format!("Not using {kernel:?}, {variant}: {error:#}"));
                 false
             })
-            ;
-            if std::env::var("LAB").is_ok() {
-                eprintln!("   check {kernel:?} {variant} {:.2}s", t0.elapsed().as_secs_f64());
-            }
-            r // LAB
-        };
-        variants.into_iter().filter(is_right).collect()
+        });
+        variants
     }
 
-    /// The best of a few timings, each of enough runs to hide the wait for the device.
+    /// Short runs are repeated within one graph, as launching them one by one would time the host.
     fn time(&self, kernel: &dyn Kernel, variant: Variant, exercise: &mut Exercise) -> Result<Timing> {
-        let (forced, work) = (self.forcing(kernel, variant), Arc::new(WorkCounter::default()));
-        let mut timed = |engine: &Engine, runs: usize| -> Result<f64> {
-            self.device().wait()?;
-            let started = Instant::now();
-            (0..runs).try_for_each(|_| exercise(engine).map(drop))?;
-            self.device().wait()?;
-            Ok(started.elapsed().as_secs_f64() / runs as f64)
+        let forced = self.forcing(kernel, variant);
+        let mut timed = |repeats: usize, replays: usize| -> Result<Timing> {
+            let mut program =
+                Program::record(&forced, |engine| (0..repeats).try_for_each(|_| exercise(engine).map(drop)))?;
+            let mut best = f64::INFINITY;
+            for _ in 0..=replays {
+                self.device().wait()?;
+                let started = Instant::now();
+                program.run(self)?;
+                self.device().wait()?;
+                best = best.min(started.elapsed().as_secs_f64());
+            }
+            Ok(Timing {
+                choice: Choice { variant, seconds_per_work: best / program.work() },
+                seconds: best / repeats as f64,
+            })
         };
-        timed(&forced.observed(work.clone()), 1)?;
-        let mut seconds = timed(&forced, 1)?;
-        for _ in 0..if seconds < 0.02 { 2 } else { 0 } {
-            seconds = seconds.min(timed(&forced, ((SHORTEST_PROBE_SECONDS / seconds) as usize).clamp(1, 16))?);
+        let once = timed(1, 1)?;
+        if once.seconds > 10.0 * SHORTEST_PROBE_SECONDS {
+            return Ok(once);
         }
-        let seconds_per_work = seconds / *work.0.lock().unwrap();
-        Ok(Timing { choice: Choice { variant, seconds_per_work }, seconds })
+        timed(((SHORTEST_PROBE_SECONDS / once.seconds) as usize).clamp(1, 32), 3)
     }
 }
 
@@ -264,13 +241,10 @@ struct Timing {
     seconds: f64,
 }
 
-#[derive(Default)]
-struct WorkCounter(Mutex<f64>);
-
-impl Observer for WorkCounter {
-    fn dispatch(&self, _: &Gpu, dispatch: &Dispatch, run: &dyn Fn()) -> Result<()> {
-        *self.0.lock().unwrap() += dispatch.flops + dispatch.bytes;
-        run();
-        Ok(())
-    }
+/// `timings` has the fastest first.
+fn slowdowns(timings: &[Timing]) -> Vec<(KernelFamily, f64)> {
+    let best =
+        |family| timings.iter().find(|timing| timing.choice.variant.family == family).map(|timing| timing.seconds);
+    let families = [KernelFamily::Tiled, KernelFamily::Subgroup, KernelFamily::Cooperative];
+    families.into_iter().filter_map(|family| Some((family, best(family)? / best(KernelFamily::Direct)?))).collect()
 }

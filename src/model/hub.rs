@@ -9,8 +9,8 @@ use hf_hub::{Cache, Repo, RepoType};
 use indicatif::{ProgressBar, ProgressStyle};
 use reqwest::{StatusCode, header::RANGE};
 use std::fs::{self, OpenOptions};
-use std::path::{Path, PathBuf};
 use std::io::{Seek, SeekFrom, Write};
+use std::path::{Path, PathBuf};
 use std::{env, time::Duration};
 use tokio::time::timeout;
 
@@ -68,9 +68,11 @@ impl HubModel {
         if let Some(snapshot) = self.cached("config.json").as_deref().and_then(Path::parent).and_then(Path::file_name) {
             return Ok(snapshot.to_string_lossy().into());
         }
-        let response = timeout(PATIENCE, api.model(self.id.clone()).info_request().send()).await??.error_for_status()?;
+        let response =
+            timeout(PATIENCE, api.model(self.id.clone()).info_request().send()).await??.error_for_status()?;
         let info: serde_json::Value = response.json().await?;
-        let commit = info["sha"].as_str().filter(|sha| !sha.is_empty() && sha.bytes().all(|byte| byte.is_ascii_hexdigit()));
+        let commit =
+            info["sha"].as_str().filter(|sha| !sha.is_empty() && sha.bytes().all(|byte| byte.is_ascii_hexdigit()));
         Ok(commit.context("the server named no commit")?.into())
     }
 }
@@ -90,7 +92,10 @@ async fn transfer(api: &Api, url: &str, name: &str, path: &Path) -> Result<()> {
     partial.set_len(start)?;
     partial.seek(SeekFrom::End(0))?;
     let style = ProgressStyle::with_template("{msg} {bar:24} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left")?;
-    let bar = ProgressBar::new(start + response.content_length().unwrap_or(0)).with_style(style).with_message(name.to_owned()).with_position(start);
+    let bar = ProgressBar::new(start + response.content_length().unwrap_or(0))
+        .with_style(style)
+        .with_message(name.to_owned())
+        .with_position(start);
     while let Some(chunk) = timeout(PATIENCE, response.chunk()).await?? {
         partial.write_all(&chunk)?;
         bar.inc(chunk.len() as u64);

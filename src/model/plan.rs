@@ -93,15 +93,15 @@ pub struct UpdatePlan {
     /// For the longest target.
     pub recomputed_layers: usize,
     #[serde(skip)]
-    row: RowBytes,
-    /// For the student's rows.
+    pub row: RowBytes,
+    /// What the student's rows may take.
     #[serde(skip)]
-    room: usize,
+    pub student_bytes: usize,
 }
 
 /// What one token takes in activations.
 #[derive(Clone, Copy, Debug)]
-struct RowBytes {
+pub struct RowBytes {
     layers: usize,
     hidden: usize,
     /// All that one layer computes.
@@ -144,7 +144,7 @@ impl RowBytes {
 impl UpdatePlan {
     /// How many layers of a batch of `tokens` need no recomputing.
     pub fn kept_layers(&self, tokens: usize) -> usize {
-        (0..=self.row.layers).rfind(|&kept| tokens * self.row.traced(kept) <= self.room).unwrap_or(0)
+        (0..=self.row.layers).rfind(|&kept| tokens * self.row.traced(kept) <= self.student_bytes).unwrap_or(0)
     }
 }
 
@@ -345,7 +345,7 @@ impl Planner<'_> {
             bindable_tokens,
             recomputed_layers: 0,
             row,
-            room,
+            student_bytes: room,
         };
         let longest = batch_tokens.max(load.student_tokens);
         plan.recomputed_layers = row.layers - plan.kept_layers(longest);

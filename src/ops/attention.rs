@@ -139,6 +139,11 @@ impl Pass {
     }
 }
 
+/// One subgroup, whose lanes each hold whole heads.
+fn direct_variant(features: &Features) -> Variant {
+    Variant::new(Direct, features.subgroup_lanes[1].clamp(8, 32), 32, 32)
+}
+
 /// Three sequences of `qkv`, and their places.
 fn random_batch(inputs: &mut Inputs, engine: &Engine, heads: Heads) -> (Tensor<2>, Table<Place>) {
     let lengths = [inputs.count(71, |scale| 128 * scale.min(8)), inputs.count(2, |_| 1), inputs.count(35, |_| 31)];
@@ -152,13 +157,8 @@ pub struct Attention {
 }
 
 impl Kernel for Attention {
-    fn variants(&self, _: &Features) -> Vec<Variant> {
-        vec![
-            Variant::new(Direct, 8, 8, 16),
-            Variant::new(Direct, 8, 16, 8),
-            Variant::new(Tiled, 64, 32, 32),
-            Variant::new(Cooperative, 128, 32, 32),
-        ]
+    fn variants(&self, features: &Features) -> Vec<Variant> {
+        vec![direct_variant(features), Variant::new(Tiled, 64, 32, 32), Variant::new(Cooperative, 128, 32, 32)]
     }
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
@@ -174,13 +174,8 @@ pub struct AttentionBackward {
 }
 
 impl Kernel for AttentionBackward {
-    fn variants(&self, _: &Features) -> Vec<Variant> {
-        vec![
-            Variant::new(Direct, 8, 8, 16),
-            Variant::new(Direct, 8, 16, 8),
-            Variant::new(Tiled, 128, 32, 32),
-            Variant::new(Cooperative, 128, 16, 32),
-        ]
+    fn variants(&self, features: &Features) -> Vec<Variant> {
+        vec![direct_variant(features), Variant::new(Tiled, 128, 32, 32), Variant::new(Cooperative, 128, 16, 32)]
     }
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {

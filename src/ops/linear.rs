@@ -115,7 +115,8 @@ impl Kernel for Linear {
     fn variants(&self, features: &Features) -> Vec<Variant> {
         let widest = features.subgroup_lanes[1];
         let rows = self.rows.min(64);
-        let mut variants: Vec<Variant> = [16, 64].map(|lanes| Variant::new(Direct, lanes, rows, 4 * lanes)).into();
+        let mut variants = vec![Variant::new(Direct, 64, rows, 256)];
+        variants.extend(self.narrow.then_some(Variant::new(Direct, 16, rows, 64)));
         if rows <= 8 {
             variants.extend([Variant::new(Tiled, 32, rows, 4), Variant::new(Subgroup, 64, rows, 8)]);
         } else {

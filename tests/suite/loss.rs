@@ -1,0 +1,151 @@
+//! The distillation loss and its gradient, through the whole decoder.
+
+use crate::fixtures::{Model, PROBLEM, random_adapter, relative_error};
+use crate::{Suite, register};
+use rand::{SeedableRng, rngs::ChaCha8Rng};
+use uopsd::core::settings::Settings;
+use uopsd::device::{host_tensor, host_values};
+use uopsd::kernel::Engine;
+use uopsd::model::{adapter::Adapter, lora::Lora, plan::UpdatePlan};
+use uopsd::ops::kl::Divergence;
+use uopsd::train::distil::{Distiller, Example};
+use uopsd::train::learner::Learner;
+
+const PLAIN: Divergence = Divergence { vocabulary: 448, temperature: 1.0, cap: None };
+
+pub fn register(suite: &mut Suite) {
+    register!(suite.on_both:
+        the_same_prompt_and_a_zero_adapter_give_zero,
+        how_a_step_is_split_changes_nothing,
+        the_gradient_is_the_slope_of_the_loss,
+        the_last_target_token_has_a_position_even_if_it_is_the_pad,
+        a_step_with_no_examples_or_no_finite_loss_changes_nothing,
+    );
+    register!(suite.on_shaders: shaders_and_plain_forms_agree_end_to_end);
+}
+
+fn examples(model: &Model) -> Vec<Example> {
+    let target = |text: &str| model.tokens(text)[4..].to_vec();
+    [
+        (PROBLEM, "51+5=57. 57-9=48. 48+5=53.", 0.5),
+        ("Mia has 12 coins, loses 3. How many now?", "12-3=8.", 0.25),
+        (PROBLEM, "5", 0.25),
+    ]
+    .map(|(problem, answer, weight)| Example {
+        student_prompt: model.tokens(problem),
+        teacher_prompt: model.tokens(&format!("{problem}\nReference: 51+5=56. 56-9=47. 47+5=52.")),
+        target: target(answer),
+        weight,
+    })
+    .into()
+}
+
+fn distil(
+    engine: &Engine,
+    model: &Model,
+    adapter: &Adapter,
+    examples: &[Example],
+    divergence: Divergence,
+    plan: UpdatePlan,
+) -> (f32, Vec<f32>) {
+    let (device, config) = (engine.device(), &model.decoder.config);
+    let (student, mut sums) = (Lora::upload(device, config, adapter), Lora::zeros(device, config, adapter.rank));
+    let distiller = Distiller { engine, decoder: &model.decoder, plan, divergence, student: &student, teacher: None };
+    let loss = distiller.accumulate(examples, &mut sums, &mut |_| Ok(())).unwrap();
+    (loss as f32, sums.gradient_of(device, config, adapter).unwrap().iter().flat_map(host_values).collect())
+}
+
+fn fresh_adapter(model: &Model) -> Adapter {
+    Adapter::new(&model.decoder.config, 4, 8.0, &mut ChaCha8Rng::seed_from_u64(0))
+}
+
+fn the_same_prompt_and_a_zero_adapter_give_zero(engine: &Engine) {
+    let model = Model::demo(engine);
+    let (adapter, plan, mut examples) = (fresh_adapter(&model), model.plan.update.unwrap(), examples(&model));
+    assert!(distil(engine, &model, &adapter, &examples, PLAIN, plan).0 > 1e-3);
+    examples.iter_mut().for_each(|example| example.teacher_prompt = example.student_prompt.clone());
+    let (loss, gradient) = distil(engine, &model, &adapter, &examples, PLAIN, plan);
+    assert!(loss.abs() < 1e-6 && gradient.iter().all(|entry| entry.abs() < 1e-4), "{loss}");
+}
+
+fn how_a_step_is_split_changes_nothing(engine: &Engine) {
+    let model = Model::demo(engine);
+    let (adapter, examples, whole) =
+        (random_adapter(&model.decoder.config, 5, 7.0), examples(&model), model.plan.update.unwrap());
+    let (loss, gradient) = distil(engine, &model, &adapter, &examples, PLAIN, whole);
+    assert_eq!(whole.kept_layers(200), 4);
+    let one_by_one = UpdatePlan { batch_tokens: 1, loss_rows: 7, ..whole };
+    for plan in [one_by_one, UpdatePlan { student_bytes: 0, ..whole }] {
+        let (other_loss, other_gradient) = distil(engine, &model, &adapter, &examples, PLAIN, plan);
+        assert!((other_loss / loss - 1.0).abs() < 3e-3 && relative_error(&other_gradient, &gradient) < 3e-3);
+    }
+}
+
+fn the_gradient_is_the_slope_of_the_loss(engine: &Engine) {
+    let model = Model::demo(engine);
+    let (adapter, examples, plan) =
+        (random_adapter(&model.decoder.config, 5, 7.0), examples(&model), model.plan.update.unwrap());
+    let mut losses = Vec::new();
+    for divergence in [PLAIN, Divergence { temperature: 1.7, ..PLAIN }, Divergence { cap: Some(0.05), ..PLAIN }] {
+        let (loss, gradient) = distil(engine, &model, &adapter, &examples, divergence, plan);
+        let norm = gradient.iter().map(|entry| entry * entry).sum::<f32>().sqrt();
+        let [above, below] = [2e-3, -2e-3].map(|distance| {
+            let (mut moved, mut direction) = (adapter.clone(), gradient.iter().map(|entry| entry * distance / norm));
+            for factor in &mut moved.factors {
+                *factor = factor.clone()
+                    + host_tensor(direction.by_ref().take(factor.shape().num_elements()).collect(), factor.dims());
+            }
+            distil(engine, &model, &moved, &examples, divergence, plan).0
+        });
+        assert!(
+            ((above - below) / 4e-3 / norm - 1.0).abs() < 0.05,
+            "{divergence:?}: the slope is {}, not {norm}",
+            (above - below) / 4e-3
+        );
+        losses.push(loss);
+    }
+    assert!(losses[1] != losses[0] && losses[2] < losses[0]);
+}
+
+fn the_last_target_token_has_a_position_even_if_it_is_the_pad(engine: &Engine) {
+    let model = Model::demo(engine);
+    let (adapter, plan) = (fresh_adapter(&model), model.plan.update.unwrap());
+    let total = |target: Vec<u32>| {
+        let example = Example { weight: target.len() as f32, target, ..examples(&model).remove(1) };
+        distil(engine, &model, &adapter, &[example], PLAIN, plan).0
+    };
+    let start = examples(&model).remove(1).target[..3].to_vec();
+    let [with_pad, with_end] = [0, 2].map(|last| total([&start[..], &[last]].concat()));
+    assert!(with_pad > total(start) + 1e-5 && (with_pad - with_end).abs() < 1e-6);
+}
+
+fn a_step_with_no_examples_or_no_finite_loss_changes_nothing(engine: &Engine) {
+    let model = Model::demo(engine);
+    let mut learner = Learner::new(engine.device(), &model.decoder.config, fresh_adapter(&model), &Settings::demo());
+    let mut update = |examples: &[Example]| {
+        let update =
+            learner.update(engine, &model.decoder, model.plan.update.unwrap(), PLAIN, examples, &mut |_| Ok(()));
+        (update, learner.updates(), learner.adapter.factors.iter().flat_map(host_values).collect::<Vec<_>>())
+    };
+    let (_, updates, factors) = update(&examples(&model));
+    let (idle, idle_updates, idle_factors) = update(&[]);
+    let (broken, broken_updates, broken_factors) =
+        update(&[Example { weight: f32::NAN, ..examples(&model).remove(0) }]);
+    assert!(idle.unwrap().is_none() && broken.is_err());
+    assert!([updates, idle_updates, broken_updates] == [1; 3] && idle_factors == factors && broken_factors == factors);
+}
+
+fn shaders_and_plain_forms_agree_end_to_end(engine: &Engine) {
+    let [(loss, gradient), (plain_loss, plain_gradient)] = [engine, &Engine::cpu()].map(|engine| {
+        let model = Model::demo(engine);
+        distil(
+            engine,
+            &model,
+            &random_adapter(&model.decoder.config, 5, 7.0),
+            &examples(&model),
+            PLAIN,
+            model.plan.update.unwrap(),
+        )
+    });
+    assert!((loss / plain_loss - 1.0).abs() < 5e-3 && relative_error(&gradient, &plain_gradient) < 5e-3);
+}

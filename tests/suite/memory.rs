@@ -1,0 +1,120 @@
+//! The memory plan, and what a device really allocates.
+
+use crate::fixtures::{fails_naming, json_lines, succeeds, uopsd};
+use crate::{Suite, register};
+use std::sync::{Arc, Mutex};
+use uopsd::bench::{Bench, Shape};
+use uopsd::core::device_choice::Api;
+use uopsd::core::settings::{Settings, WeightFormat};
+use uopsd::device::{CUDA_FEATURES, Device, DeviceInfo, DeviceKind, Gpu};
+use uopsd::kernel::{Dispatch, Engine, Observer};
+use uopsd::model::{checkpoint::Checkpoint, config::ModelConfig, plan::Plan};
+
+pub fn register(suite: &mut Suite) {
+    register!(suite.add(&[]): eight_long_rollouts_fit_laptops, a_tight_budget_is_kept, what_cannot_fit_is_refused_with_settings_that_do);
+    register!(suite.on_shaders: the_plan_is_what_is_allocated, activations_grow_no_faster_than_the_target);
+}
+
+fn large_gpu() -> DeviceInfo {
+    let mut info = Device::cpu().info;
+    (info.api, info.kind, info.free_bytes, info.features) =
+        (Api::Cuda, DeviceKind::Discrete, Some(80 << 30), Some(CUDA_FEATURES));
+    info
+}
+
+fn plan(size: &str, weights: WeightFormat, memory: Option<&str>) -> anyhow::Result<Plan> {
+    let workload = Shape { batch: 8, prompt_tokens: 256, new_tokens: 2048, targets: 1 }
+        .workload(&Settings { weights, ..Settings::default() });
+    Plan::new(&ModelConfig::qwen3(size)?, &workload, &large_gpu(), memory.map(|size| size.parse().unwrap()))
+}
+
+fn eight_long_rollouts_fit_laptops() {
+    for (size, weights, gibibytes) in [
+        ("Qwen3-0.6B", WeightFormat::Bf16, 3.5),
+        ("Qwen3-1.7B", WeightFormat::Bf16, 6.0),
+        ("Qwen3-4B", WeightFormat::Int8, 7.5),
+    ] {
+        let plan = plan(size, weights, None).unwrap();
+        assert!(
+            plan.sampling[0].resident_rows == 8 && plan.peak_bytes as f64 <= gibibytes * f64::from(1 << 30),
+            "{size}:\n{plan}"
+        );
+    }
+}
+
+fn a_tight_budget_is_kept() {
+    let plans = (1500..4000)
+        .step_by(50)
+        .map(|mebibytes| plan("Qwen3-0.6B", WeightFormat::Bf16, Some(&format!("{mebibytes}MiB"))));
+    let fitting: Vec<Plan> = plans.skip_while(Result::is_err).map(Result::unwrap).collect();
+    assert!(
+        fitting[0].sampling[0].resident_rows < 8 && fitting.iter().all(|plan| plan.peak_bytes <= plan.budget_bytes)
+    );
+}
+
+fn what_cannot_fit_is_refused_with_settings_that_do() {
+    let (folder, line) = (
+        tempfile::tempdir().unwrap(),
+        "plan --json --model random:Qwen3-0.6B --device cpu --max-new-tokens 8192 --memory 4GiB",
+    );
+    let refusal = String::from_utf8(uopsd(folder.path(), line).output().unwrap().stderr).unwrap();
+    let remedy = refusal.split_once("it would fit with ").expect(&refusal).1;
+    let plan = &json_lines(&succeeds(&mut uopsd(folder.path(), &format!("{line} {remedy}"))).0)[0];
+    assert!(plan["peak_bytes"].as_u64().unwrap() <= 4 << 30);
+    fails_naming(&mut uopsd(folder.path(), &format!("{line} --memory 1GiB")), "use a smaller model");
+}
+
+/// Two layers of the demo's width, with a vocabulary and a context that dwarf them.
+fn bench(engine: &Engine, shape: Shape, memory: &str) -> Bench {
+    let config = ModelConfig { layers: 2, vocabulary: 8192, context: 4096, ..crate::fixtures::demo_config() };
+    let settings = Settings { memory: Some(memory.parse().unwrap()), ..Settings::default() };
+    Bench::new(engine, &config, || Ok(Checkpoint::random()), settings, shape).unwrap()
+}
+
+/// The peak of a second run of `work`, as the first may tune shaders.
+fn peak_of(engine: &Engine, mut work: impl FnMut()) -> f64 {
+    let gpu = engine.device().gpu.as_ref().unwrap();
+    work();
+    engine.device().release_unused().unwrap();
+    gpu.reset_peak();
+    work();
+    gpu.peak_bytes() as f64
+}
+
+fn the_plan_is_what_is_allocated(engine: &Engine) {
+    let sampling_only = Shape { batch: 32, prompt_tokens: 100, new_tokens: 40, targets: 0 };
+    let updating = Shape { batch: 1, prompt_tokens: 50, new_tokens: 400, targets: 2 };
+    for (shape, memory) in [(sampling_only, "1GiB"), (updating, "1GiB"), (updating, "19MiB")] {
+        let mut bench = bench(engine, shape, memory);
+        let peak = peak_of(engine, || {
+            bench.sample(engine, shape.new_tokens.min(40)).unwrap();
+            bench.update(engine, shape.targets, shape.new_tokens).unwrap();
+        });
+        let ratio = peak / bench.plan.peak_bytes as f64;
+        assert!((0.9..=1.02).contains(&ratio), "{shape:?} in {memory}: {peak} bytes against\n{}", bench.plan);
+    }
+}
+
+#[derive(Default)]
+struct LargestBuffer(Mutex<u64>);
+
+impl Observer for LargestBuffer {
+    fn dispatch(&self, _: &Gpu, dispatch: &Dispatch, run: &dyn Fn()) -> anyhow::Result<()> {
+        let mut largest = self.0.lock().unwrap();
+        *largest = dispatch.buffers.iter().map(|buffer| buffer.size).fold(*largest, u64::max);
+        run();
+        Ok(())
+    }
+}
+
+fn activations_grow_no_faster_than_the_target(engine: &Engine) {
+    let [(short_bytes, short_buffer), (long_bytes, long_buffer)] = [200, 2000].map(|new_tokens| {
+        let mut bench = bench(engine, Shape { batch: 1, prompt_tokens: 2, new_tokens, targets: 1 }, "1GiB");
+        let largest = Arc::new(LargestBuffer::default());
+        let peak = peak_of(engine, || _ = bench.update(&engine.observed(largest.clone()), 1, new_tokens).unwrap());
+        (peak - (bench.plan.weight_bytes + bench.plan.adapter_bytes) as f64, *largest.0.lock().unwrap())
+    });
+    assert!(long_bytes <= 10.0 * short_bytes, "{short_bytes} grew to {long_bytes}");
+    // The teacher's widest activation is 12 MB. All logits would be 66 MB, and one head's scores 16 MB.
+    assert!(short_buffer <= long_buffer && long_buffer <= 4 * 4001 * 768, "{long_buffer}");
+}
