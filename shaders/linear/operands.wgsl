@@ -20,7 +20,9 @@ struct Params {
 }
 
 var<storage, read_write> x: array<vec4f>;
-#include "common/weights.wgsl"
+#if not without_weights
+  #include "common/weights.wgsl"
+#endif
 var<storage, read_write> low: array<vec4f>;
 var<storage, read_write> factor: array<vec4f>;
 var<storage, read_write> addend: array<vec4f>;

@@ -28,13 +28,13 @@ impl Profile {
 }
 
 impl Observer for Profile {
-    fn dispatch(&self, gpu: &Gpu, dispatch: &Dispatch, run: &dyn Fn()) -> Result<()> {
+    fn dispatch(&self, gpu: &Gpu, dispatch: &Dispatch, run: &dyn Fn() -> Result<()>) -> Result<()> {
         gpu.wait()?;
         let started = Instant::now();
-        run();
+        run()?;
         gpu.wait()?;
         let (seconds, kernel) =
-            (started.elapsed().as_secs_f64(), format!("{} ({})", dispatch.shader().name, dispatch.variant));
+            (started.elapsed().as_secs_f64(), format!("{} ({})", dispatch.name(), dispatch.variant));
         let mut times = self.0.lock().unwrap();
         let time = times.entry(kernel.clone()).or_insert_with(|| KernelTime { kernel, ..KernelTime::default() });
         time.dispatches += 1;

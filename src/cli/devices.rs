@@ -68,6 +68,7 @@ fn describe(info: &DeviceInfo, is_auto: bool, output: Output) {
             found.subgroups.then(|| format!("subgroups of {}–{}", found.subgroup_lanes[0], found.subgroup_lanes[1])),
         );
         features.extend(found.cooperative_tile.map(|side| format!("{side}×{side} cooperative matrices")));
+        features.extend(found.bf16_matmul.then(|| "bf16 tensor cores".into()));
         features.push(format!("buffers up to {}", ByteSize(found.binding_bytes as u64)));
     }
     let memory = info.free_bytes.map_or("memory unknown".into(), |bytes| format!("{} free", ByteSize(bytes)));

@@ -13,6 +13,7 @@ pub const CUDA_FEATURES: Features = Features {
     subgroups: true,
     subgroup_lanes: [32, 32],
     cooperative_tile: None,
+    bf16_matmul: true,
     workgroup_bytes: 48 << 10,
     binding_bytes: LARGEST_BINDING,
 };
@@ -40,7 +41,7 @@ fn describe(index: usize) -> Option<DeviceInfo> {
         driver: format!("CUDA {}.{}", version / 1000, version % 1000 / 10),
         kind: DeviceKind::Discrete,
         free_bytes: result::mem_get_info().ok().map(|(free, _total)| free as u64),
-        features: Some(CUDA_FEATURES),
+        features: Some(Features { bf16_matmul: context.compute_capability().ok()?.0 >= 8, ..CUDA_FEATURES }),
         adapter: None,
     })
 }

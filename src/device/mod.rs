@@ -155,5 +155,9 @@ pub fn host_values(tensor: &Tensor<2>) -> Vec<f32> {
 }
 
 pub fn device_error(error: ServerError) -> anyhow::Error {
-    anyhow!("the device failed: {error}")
+    let report = error.to_string();
+    let causes = report.split("Backtrace:").next().unwrap_or_default().lines().map(str::trim);
+    let causes: Vec<&str> =
+        causes.filter(|line| !["", "Caused by:", "No backtrace available"].contains(line)).collect();
+    anyhow!("the device failed: {}", causes.join(": "))
 }

@@ -27,6 +27,7 @@ pub(super) const TEMPLATES: &[(&str, &str)] = templates![
     "common/heads.wgsl",
     "common/reduce.wgsl",
     "common/softmax.wgsl",
+    "common/source.wgsl",
     "common/thread.wgsl",
     "common/totals.wgsl",
     "common/weights.wgsl",
@@ -34,10 +35,12 @@ pub(super) const TEMPLATES: &[(&str, &str)] = templates![
     "factor_gradient.wgsl",
     "gather.wgsl",
     "kl.wgsl",
+    "linear/after_library.wgsl",
     "linear/cooperative.wgsl",
     "linear/direct.wgsl",
     "linear/few_rows.wgsl",
     "linear/finish.wgsl",
+    "linear/narrow.wgsl",
     "linear/operands.wgsl",
     "linear/tiled.wgsl",
     "norm_backward.wgsl",
@@ -73,11 +76,13 @@ impl Shader {
         let render = |path: &str| ENVIRONMENT.get_template(path)?.render(context.clone());
         let text = render("common/thread.wgsl").and_then(|opening| Ok(opening + &render(&format!("{name}.wgsl"))?));
         let wgsl = with_bindings(&text.map_err(|error| anyhow!("{error:#}"))?);
-        let module = naga::front::wgsl::parse_str(&wgsl).map_err(|error| anyhow!(error.emit_to_string(&wgsl)));
-        let module = module.with_context(|| format!("shader {name} with {constants:?}"))?;
-        let validation = Validator::new(ValidationFlags::all(), Capabilities::all())
-            .validate(&module)
-            .map_err(|error| anyhow!("shader {name} with {constants:?}: {}", error.emit_to_string(&wgsl)))?;
+        Self::parse(name, wgsl).with_context(|| format!("shader {name} with {constants:?}"))
+    }
+
+    pub(super) fn parse(name: &'static str, wgsl: String) -> Result<Self> {
+        let module = naga::front::wgsl::parse_str(&wgsl).map_err(|error| anyhow!(error.emit_to_string(&wgsl)))?;
+        let validation = Validator::new(ValidationFlags::all(), Capabilities::all()).validate(&module);
+        let validation = validation.map_err(|error| anyhow!(error.emit_to_string(&wgsl)))?;
         Ok(Self { name, wgsl, module, validation })
     }
 

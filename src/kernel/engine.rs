@@ -1,17 +1,14 @@
 //! The engine launches shaders on Burn's stream, in submissions short enough for a driver's watchdog.
 
 use super::choices::Choices;
+use super::dispatch::{Action, Compiled, Product};
 use super::program::Recording;
-use super::{Choice, Constants, Shader, Variant};
+use super::{Choice, Constants, Dispatch, Shader, Variant};
 use crate::device::{Device, Gpu, device_error};
 use anyhow::{Result, ensure};
 use burn::tensor::Tensor;
-use cubecl::ir::{UIntKind, metadata::Info};
-use cubecl::prelude::*;
-use cubecl::server::{BufferBinding, Handle, KernelArguments, MetadataBindingInfo};
-use cubecl::{CubeKernel, PrecompiledSource};
+use cubecl::server::Handle;
 use std::collections::HashMap;
-use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use uopsd_core::settings::KernelFamily;
@@ -35,7 +32,7 @@ impl Default for EngineOptions {
     }
 }
 
-/// Runs ops on one device. Clones share it.
+/// Runs ops on one device, for one thread at a time: capturing a graph takes the whole stream. Clones share it.
 #[derive(Clone)]
 pub struct Engine {
     pub(super) shared: Arc<Shared>,
@@ -68,22 +65,9 @@ pub struct Launch {
     pub bytes: usize,
 }
 
-/// A launch, or the part of one that fits a submission.
-pub struct Dispatch {
-    compiled: Compiled,
-    pub variant: Variant,
-    pub groups: u32,
-    pub buffers: Vec<BufferBinding>,
-    pub params: Vec<u32>,
-    pub flops: f64,
-    pub bytes: f64,
-    /// Estimated from the speed that tuning measured.
-    pub seconds: f64,
-}
-
 /// Sees each dispatch on its way to the device, and calls `run` to let it go. For profiles and tests.
 pub trait Observer: Send + Sync {
-    fn dispatch(&self, gpu: &Gpu, dispatch: &Dispatch, run: &dyn Fn()) -> Result<()>;
+    fn dispatch(&self, gpu: &Gpu, dispatch: &Dispatch, run: &dyn Fn() -> Result<()>) -> Result<()>;
 
     /// The open submission was closed.
     fn submitted(&self) {}
@@ -109,7 +93,7 @@ impl Engine {
         &self.shared.device
     }
 
-    pub(super) fn gpu(&self) -> &Gpu {
+    pub(crate) fn gpu(&self) -> &Gpu {
         self.device().gpu.as_ref().expect("only a GPU runs shaders")
     }
 
@@ -131,36 +115,44 @@ impl Engine {
         let seconds = (launch.flops + launch.bytes) as f64 * choice.seconds_per_work;
         let fitting = (launch.groups as f64 * self.shared.options.submission_seconds / seconds) as usize;
         let most_groups = launch.groups.div_ceil(launch.groups.div_ceil(fitting.clamp(1, MOST_GROUPS)));
-        let buffers: Vec<BufferBinding> = launch.buffers.into_iter().map(Handle::binding).collect();
         for first_group in (0..launch.groups).step_by(most_groups) {
             let groups = most_groups.min(launch.groups - first_group);
             let share = groups as f64 / launch.groups as f64;
-            let dispatch = Dispatch {
-                compiled: compiled.clone(),
+            self.issue(Dispatch {
+                action: Action::Shader {
+                    compiled: compiled.clone(),
+                    groups: groups as u32,
+                    bindings: launch.buffers.iter().cloned().map(Handle::binding).collect(),
+                    params: [&[first_group as u32], &launch.params[..]].concat(),
+                },
+                buffers: launch.buffers.clone(),
                 variant: choice.variant,
-                groups: groups as u32,
-                buffers: buffers.clone(),
-                params: [&[first_group as u32], &launch.params[..]].concat(),
                 flops: share * launch.flops as f64,
                 bytes: share * launch.bytes as f64,
                 seconds: share * seconds,
-            };
-            match &self.recording {
-                Some(recording) => recording.lock().unwrap().dispatches.push(dispatch),
-                None => self.dispatch(&dispatch)?,
-            }
+            })?;
         }
+        Ok(())
+    }
+
+    pub fn multiply(&self, choice: Choice, product: Product) -> Result<()> {
+        let buffers: Vec<Handle> =
+            [&product.left, &product.right, &product.out].map(|tensor| tensor.handle.clone()).into();
+        let (flops, bytes) = (product.flops() as f64, buffers.iter().map(Handle::size).sum::<u64>() as f64);
+        let (action, seconds) = (Action::Product(Box::new(product)), (flops + bytes) * choice.seconds_per_work);
+        self.issue(Dispatch { action, buffers, variant: choice.variant, flops, bytes, seconds })
+    }
+
+    fn issue(&self, dispatch: Dispatch) -> Result<()> {
+        let Some(recording) = &self.recording else { return self.dispatch(&dispatch) };
+        recording.lock().unwrap().add(dispatch);
         Ok(())
     }
 
     pub(super) fn dispatch(&self, dispatch: &Dispatch) -> Result<()> {
         self.make_room(dispatch.seconds)?;
         let run = || dispatch.enqueue(self.gpu());
-        match &self.observer {
-            Some(observer) => observer.dispatch(self.gpu(), dispatch, &run)?,
-            None => run(),
-        }
-        Ok(())
+        self.observer.as_ref().map_or_else(run, |observer| observer.dispatch(self.gpu(), dispatch, &run))
     }
 
     /// Closes the open submission if `seconds` more would make it too long.
@@ -185,81 +177,12 @@ impl Engine {
         }
         let shader = Shader::compose(name, &key.1)?;
         ensure!(shader.workgroup_bytes() <= features.workgroup_bytes, TooLarge);
-        let source = self.source_of(&shader)?;
-        let id = BuildHasherDefault::<DefaultHasher>::new().hash_one(&source.source);
-        let compiled = Compiled { id, source: Arc::new(source), shader: Arc::new(shader) };
+        let compiled = Compiled::new(shader, self.device().info.api)?;
         shaders.insert(key, compiled.clone());
         Ok(compiled)
     }
-
-    fn source_of(&self, shader: &Shader) -> Result<PrecompiledSource> {
-        Ok(PrecompiledSource { source: shader.wgsl.clone(), entrypoint_name: "main".into(), lang: "wgsl" })
-    }
 }
 
-/// A variant needs more workgroup memory than the device has.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the variant needs more workgroup memory than the device has")]
 pub struct TooLarge;
-
-impl std::fmt::Display for TooLarge {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("it needs more workgroup memory than the device has")
-    }
-}
-
-impl std::error::Error for TooLarge {}
-
-impl Dispatch {
-    pub fn shader(&self) -> &Shader {
-        &self.compiled.shader
-    }
-
-    pub(super) fn enqueue(&self, gpu: &Gpu) {
-        let words =
-            self.params.chunks(2).map(|pair| pair.iter().rev().fold(0, |word, &half| word << 32 | u64::from(half)));
-        let arguments = KernelArguments::new()
-            .with_buffers(self.buffers.clone())
-            .with_info(MetadataBindingInfo::custom(words.collect()));
-        gpu.client.launch(Box::new(self.compiled.clone()), CubeCount::Static(self.groups, 1, 1), arguments);
-    }
-}
-
-/// A shader as a cubecl kernel.
-#[derive(Clone)]
-struct Compiled {
-    id: u64,
-    shader: Arc<Shader>,
-    source: Arc<PrecompiledSource>,
-}
-
-impl Compiled {
-    fn workgroup(&self) -> CubeDim {
-        CubeDim::new_1d(self.shader.lanes())
-    }
-}
-
-impl KernelMetadata for Compiled {
-    fn name(&self) -> &'static str {
-        self.shader.name
-    }
-
-    fn id(&self) -> KernelId {
-        KernelId::new::<Self>().info(self.id).mode(ExecutionMode::Unchecked).cube_dim(self.workgroup().0)
-    }
-
-    fn address_type(&self) -> ElemType {
-        UIntKind::U32.into()
-    }
-}
-
-impl CubeKernel for Compiled {
-    fn define(&self) -> KernelDefinition {
-        let settings = KernelSettings::new(self.workgroup().0, ExecutionMode::Unchecked, AddressType::U32);
-        KernelDefinition { body: Scope::root(settings.clone()), settings, info: Info::default() }
-    }
-
-    fn source(&self) -> Option<PrecompiledSource> {
-        let PrecompiledSource { source, entrypoint_name, lang } = &*self.source;
-        Some(PrecompiledSource { source: source.clone(), entrypoint_name: entrypoint_name.clone(), lang })
-    }
-}

@@ -2,12 +2,15 @@
 
 mod choices;
 mod compose;
+pub mod cuda;
+mod dispatch;
 mod engine;
 mod program;
 mod tune;
 
 pub use choices::default_cache_folder;
 pub use compose::{Constants, Shader};
-pub use engine::{Dispatch, Engine, EngineOptions, Launch, Observer};
+pub use dispatch::{Action, Dispatch, Product};
+pub use engine::{Engine, EngineOptions, Launch, Observer, TooLarge};
 pub use program::Program;
 pub use tune::{Choice, Exercise, Kernel, Size, Tolerance, Variant};

@@ -8,17 +8,24 @@ use std::sync::{Arc, Mutex};
 
 #[derive(Default)]
 pub(super) struct Recording {
-    pub dispatches: Vec<Dispatch>,
+    dispatches: Vec<Dispatch>,
     scratch: Vec<Handle>,
 }
 
 impl Recording {
+    /// Its bindings keep the buffers allocated, without counting as tensors that hold them.
+    pub fn add(&mut self, dispatch: Dispatch) {
+        self.dispatches.push(Dispatch { buffers: Vec::new(), ..dispatch });
+    }
+
     /// Reuses a buffer that no tensor holds any more, so that all layers share one layer's worth.
     pub fn scratch(&mut self, gpu: &Gpu, bytes: usize) -> Handle {
-        if let Some(free) = self.scratch.iter().find(|handle| handle.size() == bytes as u64 && handle.can_mut()) {
+        if let Some(free) = self.scratch.iter().find(|handle| handle.size_in_used() == bytes as u64 && handle.can_mut()) {
             return free.clone();
         }
         let handle = gpu.allocate(bytes);
+        // Until the runtime has bound it, it holds extra references that `can_mut` would count. A failure shows later.
+        gpu.client.flush().ok();
         self.scratch.push(handle.clone());
         handle
     }
@@ -73,8 +80,9 @@ impl Program {
             gpu.client.graph_prepare().map_err(device_error)?;
             part.iter().try_for_each(|dispatch| engine.dispatch(dispatch))?;
             gpu.client.start_capture().map_err(device_error)?;
-            part.iter().for_each(|dispatch| dispatch.enqueue(gpu));
-            self.graphs.push((gpu.client.stop_capture().map_err(device_error)?, seconds));
+            let enqueued = part.iter().try_for_each(|dispatch| dispatch.enqueue(gpu));
+            let graph = gpu.client.stop_capture().map_err(device_error);
+            self.graphs.push((enqueued.and(graph)?, seconds));
         }
         Ok(())
     }

@@ -82,6 +82,7 @@ impl Variant {
         match self.family {
             KernelFamily::Subgroup => features.subgroups,
             KernelFamily::Cooperative => features.cooperative_tile.is_some(),
+            KernelFamily::Library => features.bf16_matmul,
             _ => true,
         }
     }
@@ -143,7 +144,7 @@ impl Engine {
             results => results?,
         };
         let mut tolerance = kernel.tolerance();
-        if variant.family == KernelFamily::Cooperative {
+        if [KernelFamily::Cooperative, KernelFamily::Library].contains(&variant.family) {
             tolerance.relative = 1e-2;
         }
         for (index, (result, expected)) in results.iter().zip(kernel.exercise(&cpu, size)?(&cpu)?).enumerate() {
@@ -164,7 +165,8 @@ impl Engine {
         Ok(true)
     }
 
-    fn forcing(&self, kernel: &dyn Kernel, variant: Variant) -> Self {
+    /// An engine on the same device on which `kernel` always takes `variant`.
+    pub fn forcing(&self, kernel: &dyn Kernel, variant: Variant) -> Self {
         Self { forced: Some((kernel.name(), variant)), ..self.clone() }
     }
 

@@ -8,11 +8,11 @@ use super::layout::{Axis, GATE_UP, MLP_OUT, Stack};
 use crate::device::{DeviceInfo, DeviceKind};
 use crate::ops::decode_attention::Contexts;
 use crate::ops::heads::PAGE;
-use crate::ops::weight::packed_bytes;
+use crate::ops::weight::{LARGEST_SHARD_BYTES, packed_bytes};
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use serde::Serialize;
-use std::fmt;
+use std::{collections::BTreeSet, fmt};
 use uopsd_core::settings::{MemorySize, WeightFormat};
 
 /// More rows than this no longer make a decode step cheaper for each.
@@ -106,15 +106,15 @@ pub struct RowBytes {
     hidden: usize,
     /// All that one layer computes.
     tape: usize,
-    /// The gradients within one layer.
-    backward: usize,
+    /// The rounded inputs and unfinished products of one layer, where Burn's matmul is used.
+    staging: usize,
     logits: usize,
     /// In the widest tensor of a layer.
     widest: usize,
 }
 
 impl RowBytes {
-    fn of(config: &ModelConfig, rank: usize) -> Self {
+    fn of(config: &ModelConfig, rank: usize, has_staging: bool) -> Self {
         let (stacks, heads) = (Stack::of_layer(config), config.heads);
         let ([gate_up, hidden], intermediate) = (stacks[GATE_UP].shape(), stacks[MLP_OUT].shape()[1]);
         let lows: usize = stacks.iter().map(|stack| stack.stacked_rank(rank)).sum();
@@ -123,7 +123,9 @@ impl RowBytes {
             layers: config.layers,
             hidden: 4 * hidden,
             tape: 4 * (4 * hidden + within),
-            backward: 4 * (4 * hidden + within),
+            staging: usize::from(has_staging)
+                * 6
+                * stacks.iter().flat_map(Stack::shape).collect::<BTreeSet<_>>().iter().sum::<usize>(),
             logits: 4 * Axis::flat(config.vocabulary).padded(),
             widest: 4 * gate_up.max(heads.qkv_width()).max(hidden),
         }
@@ -137,7 +139,8 @@ impl RowBytes {
     /// The student's pass. A recomputed layer reuses the buffers of a kept one that is done.
     fn traced(&self, kept_layers: usize) -> usize {
         let recomputed = self.layers - kept_layers;
-        kept_layers.max(1) * self.tape + self.backward + (recomputed + 3) * self.hidden
+        // One more tape's worth holds the gradients within a layer.
+        (kept_layers.max(1) + 1) * self.tape + self.staging + (recomputed + 3) * self.hidden
     }
 }
 
@@ -151,6 +154,7 @@ impl UpdatePlan {
 struct Planner<'a> {
     config: &'a ModelConfig,
     is_cpu: bool,
+    has_staging: bool,
     binding_bytes: usize,
     budget: usize,
     is_budget_given: bool,
@@ -179,6 +183,7 @@ impl Plan {
         let planner = Planner {
             config,
             is_cpu: device.features.is_none(),
+            has_staging: device.features.is_some_and(|features| features.bf16_matmul),
             binding_bytes: device.features.map_or(usize::MAX, |features| features.binding_bytes),
             budget: budget as usize,
             is_budget_given: memory.is_some(),
@@ -202,7 +207,7 @@ impl Plan {
 
 impl Planner<'_> {
     fn plan(&self, workload: &Workload) -> Result<Plan, Shortfall> {
-        let (config, row) = (self.config, RowBytes::of(self.config, workload.rank));
+        let (config, row) = (self.config, RowBytes::of(self.config, workload.rank, self.has_staging));
         let stacks = Stack::of_layer(config);
         let sampled = workload.sampling.iter().map(|load| load.prompt_tokens + load.new_tokens);
         // A reference is decoded and encoded again, which can lengthen it.
@@ -210,10 +215,14 @@ impl Planner<'_> {
         let positions = sampled.chain(taught).max().unwrap_or(1).min(config.context);
 
         let tables = if config.tied_head { 1 } else { 2 } * (row.logits / 4) * (row.hidden / 4);
-        let entries =
-            tables + config.layers * stacks.iter().map(|stack| stack.shape().iter().product::<usize>()).sum::<usize>();
+        let layer_entries: usize = stacks.iter().map(|stack| stack.shape().iter().product::<usize>()).sum();
+        let entries = tables + config.layers * layer_entries;
         let matrices = if self.is_cpu { 4 * entries } else { packed_bytes(entries, workload.format) };
-        let weight_bytes = matrices + (2 * config.layers + 1) * row.hidden + 4 * positions * config.heads.width();
+        // For Burn's matmul, int8 is widened into one buffer for each size of shard.
+        let is_widened = self.has_staging && workload.format == WeightFormat::Int8;
+        let widened = usize::from(is_widened) * (2 * layer_entries + 2 * LARGEST_SHARD_BYTES);
+        let weight_bytes =
+            matrices + widened + (2 * config.layers + 1) * row.hidden + 4 * positions * config.heads.width();
         let stacked = |stack: &Stack| stack.stacked_rank(workload.rank) * stack.shape().iter().sum::<usize>();
         let adapter_bytes = 4 * config.layers * stacks.iter().map(stacked).sum::<usize>();
         let fixed = weight_bytes + adapter_bytes;
@@ -271,8 +280,10 @@ impl Planner<'_> {
                 .max(load.prompt_tokens);
             // A batch's rows are rounded up, for their graph to be reused.
             let graph_rows = graph_rows(rows);
-            let activation_bytes =
-                graph_rows * (row.passing() + row.logits + partials) + prefill_tokens * row.passing();
+            let (decode, prefill) =
+                (graph_rows * (row.passing() + row.logits + partials), prefill_tokens * (row.passing() + row.staging));
+            // Only a later prompt is prefilled beside a live decode step.
+            let activation_bytes = if load.prompts == 1 { decode.max(prefill) } else { decode + prefill };
             let room = self.budget.saturating_sub(fixed + activation_bytes);
             let pages = pages_for(rows).min(room / page_bytes).min(bindable_pages);
             let resident_rows = (1..=rows)
@@ -313,8 +324,11 @@ impl Planner<'_> {
             return Err(Shortfall::Binding { tokens: load.teacher_tokens.max(load.student_tokens) });
         }
         let gradient_bytes = adapter_bytes * (1 + usize::from(load.teacher_has_adapter));
-        let loss_bytes = |rows: usize| rows.min(load.targets * load.student_tokens) * (2 * row.logits + 4 * row.hidden);
-        let teacher_bytes = |tokens: usize| tokens * (row.passing() + row.hidden);
+        let loss_bytes = |rows: usize| {
+            rows.min(load.targets * load.student_tokens)
+                * (if self.has_staging { 4 } else { 2 } * row.logits + 4 * row.hidden)
+        };
+        let teacher_bytes = |tokens: usize| tokens * (row.passing() + row.staging + row.hidden);
         let least = |loss_rows| {
             teacher_bytes(load.teacher_tokens).max(load.student_tokens * row.traced(0) + loss_bytes(loss_rows))
         };

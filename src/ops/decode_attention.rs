@@ -1,5 +1,6 @@
 //! Attention of one new token for each row over its pages of the cache.
 
+use super::activate::Norm;
 use super::attention::attend_plain;
 use super::cache::LayerCache;
 use super::heads::{Heads, PAGE, Place};
@@ -168,6 +169,7 @@ impl Kernel for DecodeAttention {
         let mut cache = LayerCache::new(device, heads, pages.len());
         let (angles, content) =
             (inputs.tensor([1, heads.width()], 1.0), inputs.tensor([FILL_ROWS, heads.qkv_width()], 2.0));
+        let norm = matches!(size, Size::Check(1)).then(|| Norm::random(&mut inputs, [2, heads.width()]));
         let slots = pages.len() * PAGE;
         for first in (0..slots).step_by(FILL_ROWS) {
             let place = |slot| Place {
@@ -176,7 +178,7 @@ impl Kernel for DecodeAttention {
                 slot: if slot < slots { slot as i32 } else { Place::UNCACHED },
             };
             let places = Table::new(device, (first..first + FILL_ROWS).map(place).collect());
-            Rotation { heads, angles: &angles, places: &places, norm: None }.apply(
+            Rotation { heads, angles: &angles, places: &places, norm: norm.as_ref() }.apply(
                 engine,
                 &content,
                 Some(&mut cache),

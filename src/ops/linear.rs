@@ -2,17 +2,20 @@
 
 use super::activate::Operand;
 use super::inputs::Inputs;
+use super::library_product::Block;
 use super::weight::{Weight, packed_bytes};
 use super::{ALIGNMENT, words};
 use crate::device::{Features, handle_of};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant};
 use anyhow::Result;
 use burn::tensor::Tensor;
-use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Subgroup, Tiled};
+use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Library, Subgroup, Tiled};
 use uopsd_core::settings::WeightFormat;
 
 /// Row counts that are tuned separately. The last stands for all larger ones.
-const ROW_CLASSES: [usize; 7] = [1, 4, 8, 16, 32, 64, 256];
+const ROW_CLASSES: [usize; 8] = [1, 4, 8, 16, 32, 64, 128, MANY_ROWS];
+/// More than a decode step has.
+const MANY_ROWS: usize = 512;
 /// Outputs up to this wide may be too few to fill a GPU with large tiles.
 const NARROW: usize = 2048;
 
@@ -44,6 +47,7 @@ pub fn linear(
     let variant = choice.variant;
     let shader = match variant.family {
         Direct => "linear/direct",
+        Library => "linear/after_library",
         Cooperative => "linear/cooperative",
         _ if variant.rows <= 8 => "linear/few_rows",
         _ => "linear/tiled",
@@ -61,15 +65,22 @@ pub fn linear(
         let (low, factor) = adapter.unwrap_or((x, x));
         let others = [low, factor, addend.unwrap_or(x), &out].map(handle_of);
         let quads = [depth, x_offset, width, out_offset, addend_stride, rank].map(|entries| entries / 4);
+        let (sources, work_depth) = if variant.family == Library {
+            let block =
+                Block { x, x_offset, shape: [rows, shard_depth, columns], shard, format: weight.format, direction };
+            (vec![block.multiply(engine, choice)?], 0)
+        } else {
+            ([&[handle_of(x)], &shard.buffers[..]].concat(), shard_depth)
+        };
         let launch = Launch {
             shader,
             constants: vec![("transposed", is_backward.into()), ("int8", (weight.format == WeightFormat::Int8).into())],
             groups: rows.div_ceil(variant.rows) * columns.div_ceil(variant.columns),
-            buffers: [&[handle_of(x)], &shard.buffers[..], &others].concat(),
+            buffers: [&sources[..], &others].concat(),
             params: [words([rows, shard_depth, columns]), words(quads), words([addend.is_some().into()])].concat(),
-            flops: 2 * rows * (shard_depth + rank) * columns,
-            bytes: packed_bytes(shard_depth * columns, weight.format)
-                + 4 * (rows * (shard_depth + columns) + rank * columns),
+            flops: 2 * rows * (work_depth + rank) * columns,
+            bytes: packed_bytes(work_depth * columns, weight.format)
+                + 4 * (rows * (work_depth + columns) + rank * columns),
         };
         engine.launch(choice, launch)?;
     }
@@ -99,14 +110,12 @@ pub struct Linear {
 impl Linear {
     pub fn for_shape(direction: Direction, format: WeightFormat, rows: usize, width: usize) -> Self {
         let class = ROW_CLASSES.into_iter().find(|&class| rows <= class && direction == Direction::Forward);
-        Self { direction, format, rows: class.unwrap_or(ROW_CLASSES[6]), narrow: width <= NARROW }
+        Self { direction, format, rows: class.unwrap_or(MANY_ROWS), narrow: width <= NARROW }
     }
 
     pub fn regimes(format: WeightFormat) -> impl Iterator<Item = Self> {
-        let classes = ROW_CLASSES
-            .map(|rows| (Direction::Forward, rows))
-            .into_iter()
-            .chain([(Direction::Backward, ROW_CLASSES[6])]);
+        let classes =
+            ROW_CLASSES.map(|rows| (Direction::Forward, rows)).into_iter().chain([(Direction::Backward, MANY_ROWS)]);
         classes.flat_map(move |(direction, rows)| [true, false].map(|narrow| Self { direction, format, rows, narrow }))
     }
 }
@@ -116,7 +125,7 @@ impl Kernel for Linear {
         let widest = features.subgroup_lanes[1];
         let rows = self.rows.min(64);
         let mut variants = vec![Variant::new(Direct, 64, rows, 256)];
-        variants.extend(self.narrow.then_some(Variant::new(Direct, 16, rows, 64)));
+        variants.extend((self.rows == MANY_ROWS).then_some(Variant::new(Library, 64, 8, 256)));
         if rows <= 8 {
             variants.extend([Variant::new(Tiled, 32, rows, 4), Variant::new(Subgroup, 64, rows, 8)]);
         } else {
@@ -134,7 +143,7 @@ impl Kernel for Linear {
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
         let mut inputs = Inputs::new(engine, size);
         let rows = match self.rows {
-            256 => inputs.count(131, |scale| 128 * scale.isqrt()).max(65),
+            MANY_ROWS => inputs.count(195, |scale| (64 * scale).clamp(192, 512)).max(129),
             class => inputs.count(class, |_| class).max(class / 2 + 1),
         };
         let rows = if matches!(size, Size::Check(1)) && self.direction == Direction::Backward { 1 } else { rows };

@@ -14,6 +14,7 @@ pub mod gather;
 pub mod heads;
 mod inputs;
 pub mod kl;
+mod library_product;
 pub mod linear;
 pub mod rope;
 pub mod weight;

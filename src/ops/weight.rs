@@ -13,7 +13,7 @@ use uopsd_core::settings::WeightFormat;
 /// Entries of a row that share one int8 scale.
 const INT8_GROUP: usize = 32;
 /// Also bounds the host memory that loading takes.
-const LARGEST_SHARD_BYTES: usize = 128 << 20;
+pub const LARGEST_SHARD_BYTES: usize = 128 << 20;
 
 pub struct Weight {
     /// Outputs by inputs, both multiples of `ALIGNMENT`.

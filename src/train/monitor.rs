@@ -16,16 +16,9 @@ pub enum Event<'a> {
 }
 
 /// Unwinds a run whose folder has a `stop` file.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("the run was asked to stop")]
 pub struct Stopped;
-
-impl std::fmt::Display for Stopped {
-    fn fmt(&self, formatter: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        formatter.write_str("the run was asked to stop")
-    }
-}
-
-impl std::error::Error for Stopped {}
 
 pub struct Monitor<'a> {
     folder: &'a RunFolder,

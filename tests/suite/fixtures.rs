@@ -5,8 +5,8 @@ use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
-use uopsd::core::settings::{Settings, WeightFormat};
-use uopsd::device::{self, Device, DeviceInfo, host_tensor};
+use uopsd::core::settings::{KernelFamily, Settings, WeightFormat};
+use uopsd::device::{self, Device, DeviceInfo, Features, host_tensor};
 use uopsd::kernel::{Engine, EngineOptions};
 use uopsd::model::plan::{Plan, SamplingLoad, UpdateLoad, Workload};
 use uopsd::model::{adapter::Adapter, chat::Chat, config::ModelConfig, decoder::Decoder, lora::Lora, source::Source};
@@ -33,6 +33,15 @@ pub fn gpu(adjust: impl FnOnce(&mut EngineOptions)) -> Engine {
     let mut options = EngineOptions { cache_folder: Some(CACHE.into()), notify, ..EngineOptions::default() };
     adjust(&mut options);
     Engine::new(Device::open(gpu_info().unwrap().clone()).unwrap(), options)
+}
+
+/// A GPU that offers the variants of another, for an observer to run or inspect in its place.
+pub fn posing_as(features: Features) -> Engine {
+    let mut info = gpu_info().unwrap().clone();
+    (info.features, info.name) = (Some(features), format!("{features:?}"));
+    let options =
+        EngineOptions { family: KernelFamily::Direct, cache_folder: Some(CACHE.into()), ..EngineOptions::default() };
+    Engine::new(Device::open(info).unwrap(), options)
 }
 
 pub fn data(path: &str) -> PathBuf {

@@ -2,7 +2,9 @@
 
 use crate::{Need, Suite, fixtures, register};
 use anyhow::Result;
-use std::sync::{Arc, LazyLock, Mutex};
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::sync::{Arc, Mutex};
 use uopsd::core::settings::KernelFamily;
 use uopsd::device::Features;
 use uopsd::kernel::{Engine, Exercise, Kernel, Size, Variant};
@@ -14,25 +16,31 @@ const SEEDS: u64 = 6;
 const HEADS: [Heads; 2] = [Heads { queries: 6, key_values: 2, dim: 20 }, Heads { queries: 5, key_values: 1, dim: 128 }];
 
 pub fn register(suite: &mut Suite) {
-    static SHARED: LazyLock<Engine> = LazyLock::new(|| fixtures::gpu(|_| ()));
-    let mut names = std::collections::BTreeSet::new();
-    for heads in HEADS {
-        for (index, kernel) in
-            ops::kernels(heads).iter().enumerate().filter(|(_, kernel)| names.insert(format!("{kernel:?}")))
-        {
-            suite.add(format!("kernels::{kernel:?}"), &[Need::Shaders], move || {
-                matches_plain_form(&SHARED, &*ops::kernels(heads)[index])
-            });
-        }
+    thread_local!(static ENGINE: Engine = fixtures::gpu(|_| ()));
+    for (name, kernel) in all_kernels() {
+        suite.add(format!("kernels::{name}"), &[Need::Shaders], move || {
+            matches_plain_form(&ENGINE.with(Engine::clone), &*kernel(), 0..SEEDS)
+        });
     }
     register!(suite.add(&[Need::Shaders]): a_wrong_variant_is_dropped_and_the_choice_is_remembered, with_no_right_variant_nothing_runs);
 }
 
-fn matches_plain_form(engine: &Engine, kernel: &dyn Kernel) {
+/// Each kernel's name, and a function that makes it.
+pub fn all_kernels() -> BTreeMap<String, impl Fn() -> Box<dyn Kernel>> {
+    let of_heads = |heads| {
+        ops::kernels(heads)
+            .into_iter()
+            .enumerate()
+            .map(move |(index, kernel)| (format!("{kernel:?}"), move || ops::kernels(heads).swap_remove(index)))
+    };
+    HEADS.into_iter().flat_map(of_heads).collect()
+}
+
+pub fn matches_plain_form(engine: &Engine, kernel: &dyn Kernel, seeds: Range<u64>) {
     let variants = engine.variants(kernel);
     assert!(variants.iter().any(|variant| variant.family == KernelFamily::Direct));
     for variant in variants {
-        for seed in 0..SEEDS {
+        for seed in seeds.clone() {
             let ran = engine
                 .check(kernel, variant, Size::Check(seed))
                 .unwrap_or_else(|error| panic!("{variant}, seed {seed}: {error:#}"));

@@ -6,12 +6,14 @@
 mod adapters;
 mod checkpoints;
 mod cli;
+mod cuda;
 mod fixtures;
 mod hub;
 mod kernels;
 mod loss;
 mod memory;
 mod sampling;
+mod translation;
 
 use libtest_mimic::{Arguments, Trial};
 use std::collections::BTreeSet;
@@ -21,6 +23,7 @@ use uopsd::kernel::Engine;
 pub enum Need {
     Shaders,
     Data,
+    CudaCompilers,
 }
 
 #[derive(Default)]
@@ -33,6 +36,7 @@ impl Need {
     fn is_met(self) -> bool {
         match self {
             Self::Shaders => fixtures::gpu_info().is_some(),
+            Self::CudaCompilers => cuda::has_compilers(),
             Self::Data => std::env::var_os("UOPSD_TEST_DATA").is_some(),
         }
     }
@@ -42,6 +46,9 @@ impl Need {
             Self::Shaders => {
                 "Shader tests need a GPU or a software driver: `apt install mesa-vulkan-drivers` on Debian or Ubuntu, \
                  `dnf install mesa-vulkan-drivers` on Fedora, or conda-forge's mesa-lavapipe."
+            }
+            Self::CudaCompilers => {
+                "CUDA lowering tests need g++, and NVRTC (`pip install nvidia-cuda-nvrtc-cu12`) on the library path."
             }
             Self::Data => "Tests on Qwen3's own files need UOPSD_TEST_DATA; see docs/testing.md.",
         }
@@ -86,11 +93,13 @@ fn main() -> std::process::ExitCode {
         adapters::register,
         checkpoints::register,
         cli::register,
+        cuda::register,
         hub::register,
         kernels::register,
         loss::register,
         memory::register,
         sampling::register,
+        translation::register,
     ] {
         register(&mut suite);
     }

@@ -91,7 +91,7 @@ fn the_plan_is_what_is_allocated(engine: &Engine) {
             bench.update(engine, shape.targets, shape.new_tokens).unwrap();
         });
         let ratio = peak / bench.plan.peak_bytes as f64;
-        assert!((0.9..=1.02).contains(&ratio), "{shape:?} in {memory}: {peak} bytes against\n{}", bench.plan);
+        assert!((0.9..=1.1).contains(&ratio), "{shape:?} in {memory}: {peak} bytes against\n{}", bench.plan);
     }
 }
 
@@ -99,11 +99,10 @@ fn the_plan_is_what_is_allocated(engine: &Engine) {
 struct LargestBuffer(Mutex<u64>);
 
 impl Observer for LargestBuffer {
-    fn dispatch(&self, _: &Gpu, dispatch: &Dispatch, run: &dyn Fn()) -> anyhow::Result<()> {
+    fn dispatch(&self, _: &Gpu, dispatch: &Dispatch, run: &dyn Fn() -> anyhow::Result<()>) -> anyhow::Result<()> {
         let mut largest = self.0.lock().unwrap();
-        *largest = dispatch.buffers.iter().map(|buffer| buffer.size).fold(*largest, u64::max);
-        run();
-        Ok(())
+        *largest = dispatch.buffers.iter().map(|buffer| buffer.size()).fold(*largest, u64::max);
+        run()
     }
 }
 

@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 use uopsd::core::random::{self, Purpose};
 use uopsd::core::settings::{KernelFamily, WeightFormat};
 use uopsd::device::Gpu;
-use uopsd::kernel::{Dispatch, Engine, Observer};
+use uopsd::kernel::{Action, Dispatch, Engine, Observer};
 use uopsd::model::{lora::Lora, plan::SamplingPlan};
 use uopsd::ops::draw::Draws;
 use uopsd::ops::linear::{Direction, Linear};
@@ -137,14 +137,14 @@ fn batch_mates_and_setbacks_change_no_draw(engine: &Engine) {
 struct Log(Mutex<Vec<Vec<(&'static str, f64, u32)>>>);
 
 impl Observer for Log {
-    fn dispatch(&self, _: &Gpu, dispatch: &Dispatch, run: &dyn Fn()) -> Result<()> {
+    fn dispatch(&self, _: &Gpu, dispatch: &Dispatch, run: &dyn Fn() -> anyhow::Result<()>) -> Result<()> {
         let mut submissions = self.0.lock().unwrap();
         if submissions.is_empty() {
             submissions.push(Vec::new());
         }
-        submissions.last_mut().unwrap().push((dispatch.shader().name, dispatch.seconds, dispatch.groups));
-        run();
-        Ok(())
+        let groups = if let Action::Shader { groups, .. } = dispatch.action { groups } else { 1 };
+        submissions.last_mut().unwrap().push((dispatch.name(), dispatch.seconds, groups));
+        run()
     }
 
     fn submitted(&self) {

@@ -166,6 +166,7 @@ pub enum KernelFamily {
     Tiled,
     Subgroup,
     Cooperative,
+    Library,
 }
 
 /// A number of bytes, written with its unit.

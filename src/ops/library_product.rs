@@ -1,0 +1,59 @@
+//! One shard's product through Burn's tensor-core matmul, which CUDA has. It takes bf16: packed weights are that as
+//! they lie, while x and int8 weights are rounded on the way in.
+
+use super::linear::Direction;
+use super::weight::Shard;
+use super::words;
+use crate::device::handle_of;
+use crate::kernel::{Choice, Engine, Launch, Product};
+use anyhow::Result;
+use burn::tensor::{DType, Tensor};
+use burn_cubecl::ops::permute;
+use cubecl::server::Handle;
+use uopsd_core::settings::WeightFormat;
+
+pub struct Block<'a> {
+    pub x: &'a Tensor<2>,
+    /// The first column of x that meets this shard.
+    pub x_offset: usize,
+    /// Rows, depth and columns.
+    pub shape: [usize; 3],
+    pub shard: &'a Shard,
+    pub format: WeightFormat,
+    pub direction: Direction,
+}
+
+impl Block<'_> {
+    /// Rows by columns of f32.
+    pub fn multiply(&self, engine: &Engine, choice: Choice) -> Result<Handle> {
+        let (gpu, [rows, depth, columns]) = (engine.gpu(), self.shape);
+        let narrowed =
+            |source: Vec<Handle>, is_weight: bool, [rows, width]: [usize; 2], stride: usize, offset: usize| {
+                let out = engine.scratch(2 * rows * width);
+                let launch = Launch {
+                    shader: "linear/narrow",
+                    constants: vec![("packed", is_weight.into()), ("int8", is_weight.into())],
+                    groups: (rows * width / 8).div_ceil(choice.variant.lanes),
+                    buffers: [source, vec![out.clone()]].concat(),
+                    params: words([rows, width / 8, stride / 8, offset / 8]),
+                    flops: 0,
+                    bytes: if is_weight { 3 } else { 6 } * rows * width,
+                };
+                engine.launch(choice, launch).map(|()| out)
+            };
+        let left = narrowed(vec![handle_of(self.x)], false, [rows, depth], self.x.dims()[1], self.x_offset)?;
+        let stored = if self.direction == Direction::Forward { [columns, depth] } else { [depth, columns] };
+        let weights = match self.format {
+            WeightFormat::Bf16 => self.shard.buffers[0].clone(),
+            WeightFormat::Int8 => narrowed(self.shard.buffers.clone(), true, stored, stored[1], 0)?,
+        };
+        let (weights, out) = (gpu.view(weights, stored, DType::BF16), engine.scratch(4 * rows * columns));
+        let product = Product {
+            left: gpu.view(left, [rows, depth], DType::BF16),
+            right: if self.direction == Direction::Forward { permute(weights, &[1, 0]) } else { weights },
+            out: gpu.view(out.clone(), [rows, columns], DType::F32),
+        };
+        engine.multiply(choice, product)?;
+        Ok(out)
+    }
+}
