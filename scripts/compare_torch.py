@@ -14,7 +14,6 @@ import time
 import torch
 from peft import LoraConfig, get_peft_model
 from transformers import AutoModelForCausalLM, PreTrainedModel, Qwen3Config
-
 from uopsd_torch import PROJECTIONS, completion_logits, forward_kl
 
 # Layers, hidden, intermediate, query heads and whether the head is tied.

@@ -18,7 +18,7 @@ from transformers import AutoConfig, AutoModelForCausalLM, AutoTokenizer
 
 ROOT = Path(__file__).parent.parent
 sys.path.append(str(ROOT / "scripts"))
-import audit_run  # noqa: E402
+import audit_run
 
 SHADERS = os.environ.get("UOPSD_TEST_DEVICE", "vulkan")
 DATA = Path(os.environ.get("UOPSD_TEST_DATA", ""))
@@ -28,16 +28,28 @@ PROMPT = "Ada has 51 stamps, wins 5 more, loses 9. How many now?"
 on_both = pytest.mark.parametrize("device", ["cpu", SHADERS])
 needs_data = pytest.mark.skipif("UOPSD_TEST_DATA" not in os.environ, reason="needs UOPSD_TEST_DATA")
 
-AWKWARD = dict(hidden_size=50, intermediate_size=77, num_attention_heads=6, num_key_value_heads=2, vocab_size=451)
-LLAMA3_ROPE = dict(rope_type="llama3", factor=8.0, low_freq_factor=1.0, high_freq_factor=4.0, rope_theta=500.0)
+AWKWARD = {
+    "hidden_size": 50,
+    "intermediate_size": 77,
+    "num_attention_heads": 6,
+    "num_key_value_heads": 2,
+    "vocab_size": 451,
+}
+LLAMA3_ROPE = {
+    "rope_type": "llama3",
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "rope_theta": 500.0,
+}
 LAYOUTS = {
-    "qwen3, untied, in shards": ("qwen3", torch.bfloat16, dict(head_dim=20, tie_word_embeddings=False)),
-    "qwen3, f32": ("qwen3", torch.float32, dict(head_dim=20, tie_word_embeddings=True)),
-    "qwen2, f16": ("qwen2", torch.float16, dict(hidden_size=120, tie_word_embeddings=True)),
+    "qwen3, untied, in shards": ("qwen3", torch.bfloat16, {"head_dim": 20, "tie_word_embeddings": False}),
+    "qwen3, f32": ("qwen3", torch.float32, {"head_dim": 20, "tie_word_embeddings": True}),
+    "qwen2, f16": ("qwen2", torch.float16, {"hidden_size": 120, "tie_word_embeddings": True}),
     "llama, llama3 rope": (
         "llama",
         torch.bfloat16,
-        dict(hidden_size=120, rope_parameters=LLAMA3_ROPE | dict(original_max_position_embeddings=32)),
+        {"hidden_size": 120, "rope_parameters": LLAMA3_ROPE | {"original_max_position_embeddings": 32}},
     ),
 }
 
@@ -52,7 +64,7 @@ def uopsd(*words, **flags):
 
 def random_model(folder, family, dtype, tokenizer=ROOT / "assets/demo/model", **sizes):
     torch.manual_seed(0)
-    config = AutoConfig.for_model(family, **AWKWARD | dict(num_hidden_layers=2, eos_token_id=2) | sizes)
+    config = AutoConfig.for_model(family, **AWKWARD | {"num_hidden_layers": 2, "eos_token_id": 2} | sizes)
     model = AutoModelForCausalLM.from_config(config)
     for name, weight in model.named_parameters():
         is_gain = "norm" in name
@@ -109,7 +121,13 @@ def test_awkward_shapes(tmp_path, layout, device):
 @needs_data
 @on_both
 def test_qwen3_vocabulary_in_more_than_one_binding(tmp_path, device):
-    sizes = dict(hidden_size=450, head_dim=20, vocab_size=151936, num_hidden_layers=1, tie_word_embeddings=True)
+    sizes = {
+        "hidden_size": 450,
+        "head_dim": 20,
+        "vocab_size": 151936,
+        "num_hidden_layers": 1,
+        "tie_word_embeddings": True,
+    }
     assert_greedy_matches(random_model(tmp_path, "qwen3", torch.bfloat16, DATA / "qwen3/tokenizer", **sizes), device)
 
 
@@ -125,15 +143,18 @@ def test_qwen3_prompts(tmp_path, file):
     random_model(tmp_path, "qwen3", torch.bfloat16, DATA / "qwen3/tokenizer", head_dim=8, vocab_size=151936)
     target = "chat_template.jinja" if file.endswith("jinja") else "tokenizer_config.json"
     shutil.copyfile(DATA / "qwen3" / file, tmp_path / target)
-    tokenizer, message = AutoTokenizer.from_pretrained(tmp_path), "  求 $\\frac{1}{2}$ of e\u0301 {x}?\n\n<think>it's 1234 "
+    tokenizer, message = (
+        AutoTokenizer.from_pretrained(tmp_path),
+        "  求 $\\frac{1}{2}$ of e\u0301 {x}?\n\n<think>it's 1234 ",
+    )
     for thinking in [False, True]:
-        flags = dict(model=tmp_path, device="cpu", max_new_tokens=1, student_thinking=str(thinking).lower())
+        flags = {"model": tmp_path, "device": "cpu", "max_new_tokens": 1, "student_thinking": str(thinking).lower()}
         assert uopsd("sample", prompt=message, **flags)[0]["prompt_tokens"] == prompt_ids(tokenizer, message, thinking)
 
 
 @on_both
 @pytest.mark.parametrize(
-    "options", [dict(target_modules="all-linear"), dict(target_modules=["v_proj", "up_proj"], use_rslora=True)]
+    "options", [{"target_modules": "all-linear"}, {"target_modules": ["v_proj", "up_proj"], "use_rslora": True}]
 )
 def test_an_adapter_that_peft_made(tmp_path, options, device):
     folder = random_model(tmp_path, "qwen3", torch.bfloat16, head_dim=20)
@@ -145,7 +166,7 @@ def test_an_adapter_that_peft_made(tmp_path, options, device):
 
 
 @on_both
-@pytest.mark.parametrize("flags", [{}, dict(clip=0.05, teacher_ema=0.9, targets=2, loss_temperature=1.1)])
+@pytest.mark.parametrize("flags", [{}, {"clip": 0.05, "teacher_ema": 0.9, "targets": 2, "loss_temperature": 1.1}])
 def test_the_demo_passes_the_audit(tmp_path, monkeypatch, flags, device):
     uopsd("demo", out=tmp_path, device=device, checkpoint_every=1, eval_samples=1, **flags)
     assert_audit_passes(tmp_path, monkeypatch)
@@ -153,17 +174,27 @@ def test_the_demo_passes_the_audit(tmp_path, monkeypatch, flags, device):
 
 @pytest.mark.parametrize("kernels", ["direct", "tiled", "subgroup", "cooperative"])
 def test_every_kernel_family(tmp_path, monkeypatch, kernels):
-    flags = dict(steps=2, problems_per_step=6, checkpoint_every=1, eval_samples=1, eval_max_new_tokens=1)
+    flags = {"steps": 2, "problems_per_step": 6, "checkpoint_every": 1, "eval_samples": 1, "eval_max_new_tokens": 1}
     uopsd("demo", out=tmp_path, device=SHADERS, kernels=kernels, **flags)
     assert_audit_passes(tmp_path, monkeypatch)
     adapter = tmp_path / "checkpoints/step-000002"
-    model = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained(tmp_path / "model", dtype=torch.float32), adapter)
+    model = PeftModel.from_pretrained(
+        AutoModelForCausalLM.from_pretrained(tmp_path / "model", dtype=torch.float32), adapter
+    )
     assert_greedy_matches(tmp_path / "model", SHADERS, model, kernels=kernels, adapter=adapter)
 
 
 @needs_data
 def test_smollm2_trains_on_addsub(tmp_path, monkeypatch):
-    flags = dict(steps=2, problems_per_step=2, rollouts=4, max_new_tokens=96, threshold=0, checkpoint_every=1, lr=2e-4)
+    flags = {
+        "steps": 2,
+        "problems_per_step": 2,
+        "rollouts": 4,
+        "max_new_tokens": 96,
+        "threshold": 0,
+        "checkpoint_every": 1,
+        "lr": 2e-4,
+    }
     problems = DATA / "problems/addsub.jsonl"
     uopsd("train", ROOT / "examples/smollm2.toml", model=SMOL, problems=problems, out=tmp_path, device=SHADERS, **flags)
     assert_audit_passes(tmp_path, monkeypatch)

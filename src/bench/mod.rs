@@ -52,7 +52,8 @@ impl Shape {
         Workload {
             format: settings.weights,
             rank: settings.rank,
-            sampling: vec![SamplingLoad { prompts: 1, rollouts: batch, prompt_tokens, new_tokens }],
+            sampling: SamplingLoad { prompts: 1, rollouts: batch, prompt_tokens, new_tokens },
+            evaluation: None,
             update: (targets > 0).then_some(UpdateLoad {
                 targets,
                 student_tokens,
@@ -99,7 +100,7 @@ impl Bench {
             engine,
             decoder: &self.decoder,
             lora: Some(self.learner.lora()),
-            plan: self.plan.sampling[0],
+            plan: self.plan.sampling,
             sampling: Sampling::of(&self.settings, self.settings.temperature),
             vocabulary: Vocabulary { head_rows: vocabulary, drawable: vocabulary },
             stop_tokens: &[],

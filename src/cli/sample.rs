@@ -69,7 +69,7 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     let rank = adapter.as_ref().map_or(0, |adapter| adapter.rank);
     let plan = Plan::new(
         &config,
-        &Workload { format: settings.weights, rank, sampling: vec![load], update: None },
+        &Workload { format: settings.weights, rank, sampling: load, evaluation: None, update: None },
         &info,
         settings.memory,
     )?;
@@ -82,7 +82,7 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
         engine: &engine,
         decoder: &decoder,
         lora: lora.as_ref(),
-        plan: plan.sampling[0],
+        plan: plan.sampling,
         sampling: Sampling::of(&settings, settings.temperature),
         vocabulary: chat.vocabulary,
         stop_tokens: &chat.stop_tokens,

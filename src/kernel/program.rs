@@ -20,7 +20,8 @@ impl Recording {
 
     /// Reuses a buffer that no tensor holds any more, so that all layers share one layer's worth.
     pub fn scratch(&mut self, gpu: &Gpu, bytes: usize) -> Handle {
-        if let Some(free) = self.scratch.iter().find(|handle| handle.size_in_used() == bytes as u64 && handle.can_mut()) {
+        if let Some(free) = self.scratch.iter().find(|handle| handle.size_in_used() == bytes as u64 && handle.can_mut())
+        {
             return free.clone();
         }
         let handle = gpu.allocate(bytes);

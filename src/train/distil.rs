@@ -138,7 +138,10 @@ impl Distiller<'_> {
         }
         let mut sources = vec![NO_ROW; student.dims()[0]];
         (0..).zip(scoring_rows).for_each(|(position, &row)| sources[row as usize] = position);
-        Ok((loss, gather(engine, &parts, sources)?))
+        let gradient = gather(engine, &parts, sources)?;
+        drop((parts, teacher, student));
+        device.release_unused()?;
+        Ok((loss, gradient))
     }
 
     fn pack(&self, examples: &[Example], prompt_of: impl Fn(&Example) -> &Vec<u32>) -> Packed {

@@ -128,12 +128,7 @@ impl PromptSizes {
             teacher_tokens: (self.teacher + 2 * training.new_tokens).min(config.context),
             teacher_has_adapter: settings.teacher_ema < 1.0,
         };
-        Workload {
-            format: settings.weights,
-            rank: settings.rank,
-            sampling: [training].into_iter().chain(evaluation).collect(),
-            update: Some(update),
-        }
+        Workload { format: settings.weights, rank: settings.rank, sampling: training, evaluation, update: Some(update) }
     }
 }
 

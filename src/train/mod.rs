@@ -117,7 +117,7 @@ impl Trainer {
             rollouts,
             temperature,
             max_new_tokens,
-            plan: plan.sampling[0],
+            plan: plan.sampling,
         };
         let visited = visited_at(step, problems_per_step, problems.problems.len(), seed);
         let mut votes = self.sample_and_vote(problems, &visited, &ballot, monitor)?;
@@ -161,7 +161,7 @@ impl Trainer {
                 rollouts: settings.eval_samples,
                 temperature: settings.eval_temperature(),
                 max_new_tokens: settings.eval_max_new_tokens(),
-                plan: self.experiment.plan.sampling[1],
+                plan: self.experiment.plan.evaluation.expect("the plan covers the evaluation files"),
             };
             let votes = self.sample_and_vote(set, &Vec::from_iter(0..set.problems.len()), &ballot, monitor)?;
             let record = EvalRecord {
@@ -222,7 +222,7 @@ impl Trainer {
     /// The targets of the trained votes. A vote whose sequences do not fit becomes `too_long`.
     fn examples(&self, votes: &mut [Vote], visited: &[usize]) -> Result<Vec<Example>> {
         let Experiment { settings, chat, plan, training, .. } = &self.experiment;
-        let longest = plan.positions.min(plan.update.map_or(0, |update| update.bindable_tokens));
+        let longest = plan.positions.min(plan.update.map_or(0, |update| update.sizes.bindable_tokens()));
         let mut examples = Vec::new();
         for (vote, &index) in votes.iter_mut().zip(visited) {
             let (Some(reference), student) = (vote.reference, &training.prompts[index]) else { continue };

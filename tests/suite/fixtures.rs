@@ -65,7 +65,8 @@ impl Model {
         let workload = Workload {
             format: WeightFormat::Bf16,
             rank: 16,
-            sampling: vec![SamplingLoad { prompts: 8, rollouts: 8, prompt_tokens: 100, new_tokens: 300 }],
+            sampling: SamplingLoad { prompts: 8, rollouts: 8, prompt_tokens: 100, new_tokens: 300 },
+            evaluation: None,
             update: Some(UpdateLoad {
                 targets: 8,
                 student_tokens: 256,
@@ -83,7 +84,7 @@ impl Model {
             engine,
             decoder: &self.decoder,
             lora,
-            plan: self.plan.sampling[0],
+            plan: self.plan.sampling,
             sampling: Sampling::of(&Settings::demo(), 1.0),
             vocabulary: self.chat.vocabulary,
             stop_tokens: &self.chat.stop_tokens,

@@ -75,7 +75,7 @@ fn how_a_step_is_split_changes_nothing(engine: &Engine) {
     let (loss, gradient) = distil(engine, &model, &adapter, &examples, PLAIN, whole);
     assert_eq!(whole.kept_layers(200), 4);
     let one_by_one = UpdatePlan { batch_tokens: 1, loss_rows: 7, ..whole };
-    for plan in [one_by_one, UpdatePlan { student_bytes: 0, ..whole }] {
+    for plan in [one_by_one, UpdatePlan { activation_bytes: 0, ..whole }] {
         let (other_loss, other_gradient) = distil(engine, &model, &adapter, &examples, PLAIN, plan);
         assert!((other_loss / loss - 1.0).abs() < 3e-3 && relative_error(&other_gradient, &gradient) < 3e-3);
     }

@@ -1,7 +1,7 @@
 //! The integration tests, in one binary so that they share one link and one set of compiled shaders.
 //!
 //! A test that needs something this computer lacks is reported as ignored, with what to install.
-//! With `UOPSD_TEST_STRICT=1` it fails instead.
+//! With `UOPSD_TEST_STRICT=1` it fails instead, unless all it lacks is the test data.
 
 mod adapters;
 mod checkpoints;
@@ -58,7 +58,8 @@ impl Need {
 impl Suite {
     pub fn add(&mut self, name: impl Into<String>, needs: &[Need], test: impl FnOnce() + Send + 'static) {
         let unmet: Vec<Need> = needs.iter().copied().filter(|need| !need.is_met()).collect();
-        let is_ignored = !unmet.is_empty() && std::env::var_os("UOPSD_TEST_STRICT").is_none();
+        let is_strict = std::env::var_os("UOPSD_TEST_STRICT").is_some();
+        let is_ignored = unmet.iter().any(|&need| need == Need::Data || !is_strict);
         self.missing.extend(&unmet);
         let trial = Trial::test(name, move || {
             unmet.first().map_or(Ok(()), |need| Err(need.remedy()))?;

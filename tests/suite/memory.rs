@@ -36,7 +36,7 @@ fn eight_long_rollouts_fit_laptops() {
     ] {
         let plan = plan(size, weights, None).unwrap();
         assert!(
-            plan.sampling[0].resident_rows == 8 && plan.peak_bytes as f64 <= gibibytes * f64::from(1 << 30),
+            plan.sampling.resident_rows == 8 && plan.peak_bytes as f64 <= gibibytes * f64::from(1 << 30),
             "{size}:\n{plan}"
         );
     }
