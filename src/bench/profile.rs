@@ -11,6 +11,8 @@ pub struct KernelTime {
     pub kernel: String,
     pub dispatches: usize,
     pub seconds: f64,
+    /// Of one dispatch.
+    pub longest_seconds: f64,
     pub flops: f64,
     pub bytes: f64,
 }
@@ -39,6 +41,7 @@ impl Observer for Profile {
         let time = times.entry(kernel.clone()).or_insert_with(|| KernelTime { kernel, ..KernelTime::default() });
         time.dispatches += 1;
         time.seconds += seconds;
+        time.longest_seconds = time.longest_seconds.max(seconds);
         time.flops += dispatch.flops;
         time.bytes += dispatch.bytes;
         Ok(())

@@ -178,37 +178,42 @@ impl Engine {
         let (wanted, mut fallbacks): (Vec<_>, Vec<_>) = self.variants(kernel).into_iter().partition(is_wanted);
         fallbacks.retain(|variant| variant.family == KernelFamily::Direct);
         let mut right = [wanted, fallbacks].into_iter().map(|variants| self.right_among(kernel, variants));
-        let Some(mut contenders) = right.find(|variants| !variants.is_empty()) else {
+        let mut contenders = right.find(|variants| !variants.is_empty()).unwrap_or_default();
+
+        let mut timings = Vec::new();
+        for scale in PROBE_SCALES {
+            let mut exercise = kernel.exercise(self, Size::Probe(scale))?;
+            let timed =
+                |&variant: &Variant| self.unless_it_fails(kernel, variant, self.time(kernel, variant, &mut exercise));
+            timings = contenders.iter().filter_map(timed).collect();
+            timings.sort_by(|left: &Timing, right| left.seconds.total_cmp(&right.seconds));
+            if timings.first().is_none_or(|fastest| fastest.seconds >= SHORTEST_PROBE_SECONDS) {
+                break;
+            }
+            // At the next scale the others would take long, only to lose again.
+            let is_close = |timing: &&Timing| timing.seconds < 10.0 * SHORTEST_PROBE_SECONDS;
+            contenders = timings.iter().filter(is_close).map(|timing| timing.choice.variant).collect();
+        }
+        let Some(fastest) = timings.first() else {
             let device = &self.device().info;
             bail!(
                 "no shader for {kernel:?} computes correctly on {device}; update its driver, or use another --device"
             );
         };
-
-        let mut timings = Vec::new();
-        for scale in PROBE_SCALES {
-            let mut exercise = kernel.exercise(self, Size::Probe(scale))?;
-            timings =
-                contenders.iter().map(|&variant| self.time(kernel, variant, &mut exercise)).collect::<Result<_>>()?;
-            timings.sort_by(|left: &Timing, right| left.seconds.total_cmp(&right.seconds));
-            if timings[0].seconds >= SHORTEST_PROBE_SECONDS {
-                break;
-            }
-            // At the next scale these would take long, only to lose again.
-            let is_close = |timing: &&Timing| timing.seconds < 10.0 * SHORTEST_PROBE_SECONDS;
-            contenders = timings.iter().filter(is_close).map(|timing| timing.choice.variant).collect();
-        }
-        Ok(Tuned { choice: timings[0].choice, slowdowns: slowdowns(&timings) })
+        Ok(Tuned { choice: fastest.choice, slowdowns: slowdowns(&timings) })
     }
 
     fn right_among(&self, kernel: &dyn Kernel, mut variants: Vec<Variant>) -> Vec<Variant> {
         variants.retain(|&variant| {
-            self.check(kernel, variant, Size::Check(0)).unwrap_or_else(|error| {
-                (self.shared.options.notify)(&format!("Not using {kernel:?}, {variant}: {error:#}"));
-                false
-            })
+            self.unless_it_fails(kernel, variant, self.check(kernel, variant, Size::Check(0))) == Some(true)
         });
         variants
+    }
+
+    fn unless_it_fails<T>(&self, kernel: &dyn Kernel, variant: Variant, result: Result<T>) -> Option<T> {
+        result
+            .map_err(|error| (self.shared.options.notify)(&format!("Not using {kernel:?}, {variant}: {error:#}")))
+            .ok()
     }
 
     /// Short runs are repeated within one graph, as launching them one by one would time the host.

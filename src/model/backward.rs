@@ -18,7 +18,7 @@ pub struct Trace(Vec<Saved>);
 
 enum Saved {
     /// The layer is run again.
-    Input(Tensor<2>),
+    Input(Box<Tensor<2>>),
     Whole(Box<Tape>),
 }
 
@@ -39,7 +39,7 @@ impl Pass<'_> {
             saved.push(if layer + kept_layers >= layers {
                 Saved::Whole(Box::new(tape))
             } else {
-                Saved::Input(tape.input)
+                Saved::Input(Box::new(tape.input))
             });
         }
         Ok((x, Trace(saved)))
@@ -55,7 +55,7 @@ impl Pass<'_> {
     ) -> Result<()> {
         for (layer, saved) in trace.0.into_iter().enumerate().rev() {
             let tape = match saved {
-                Saved::Input(input) => self.layer(layer, input, &mut Attend::Within)?.1,
+                Saved::Input(input) => self.layer(layer, *input, &mut Attend::Within)?.1,
                 Saved::Whole(tape) => *tape,
             };
             gradient = self.layer_backward(layer, &tape, &gradient, gradients)?;

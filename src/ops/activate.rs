@@ -1,7 +1,8 @@
 //! What comes before a linear layer: RMSNorm or SwiGLU, fused with LoRA's first product. And their gradients.
 
 use super::inputs::Inputs;
-use super::{ALIGNMENT, RANK_ALIGNMENT, alongside, bits, gradient_through, words};
+use super::plain::{Rows, alongside, gradient_through, joined};
+use super::{ALIGNMENT, RANK_ALIGNMENT, bits, words};
 use crate::device::{Features, handle_of};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant};
 use anyhow::Result;
@@ -38,7 +39,8 @@ pub fn activate(engine: &Engine, activation: Activation, x: &Tensor<2>, factor: 
     }
     let [rows, x_width] = x.dims();
     let Some(choice) = engine.choose(&Activate { kind, adapted: factor.is_some(), few_rows: rows <= FEW_ROWS })? else {
-        let values = plain(activation, x.clone());
+        let in_chunks = || joined(Rows::chunks_of(x), |rows| plain(activation, rows.of(x)));
+        let values = if kind == Kind::Identity { x.clone() } else { in_chunks() };
         return Ok(Operand { low: factor.map(|factor| values.clone().matmul(factor.clone().transpose())), values });
     };
 
@@ -77,6 +79,10 @@ fn plain(activation: Activation, x: Tensor<2>) -> Tensor<2> {
     }
 }
 
+fn plain_backward(activation: Activation, x: &Tensor<2>, out_gradient: &Tensor<2>) -> Tensor<2> {
+    joined(Rows::chunks_of(x), |rows| gradient_through(rows.of(x), rows.of(out_gradient), |x| plain(activation, x)))
+}
+
 /// Over the last dimension, without the gain.
 pub(super) fn rms_normalised<const D: usize>(x: Tensor<D>, norm: &Norm) -> Tensor<D> {
     let mean_square = (x.clone() * x.clone()).sum_dim(D - 1) / norm.width as f32;
@@ -92,7 +98,7 @@ pub fn norm_backward(
     bypass: Option<&Tensor<2>>,
 ) -> Result<Tensor<2>> {
     let Some(choice) = engine.choose(&NormBackward)? else {
-        let gradient = gradient_through(x, out_gradient, |x| plain(Activation::Norm(norm), x));
+        let gradient = plain_backward(Activation::Norm(norm), x, out_gradient);
         return Ok(bypass.into_iter().fold(gradient, |sum, term| sum + term.clone()));
     };
     let ([rows, width], [mean_weight, epsilon]) = (x.dims(), norm.params());
@@ -112,7 +118,7 @@ pub fn norm_backward(
 
 pub fn swiglu_backward(engine: &Engine, x: &Tensor<2>, out_gradient: &Tensor<2>) -> Result<Tensor<2>> {
     let Some(choice) = engine.choose(&SwigluBackward)? else {
-        return Ok(gradient_through(x, out_gradient, |x| plain(Activation::Swiglu, x)));
+        return Ok(plain_backward(Activation::Swiglu, x, out_gradient));
     };
     let ([rows, width], gradient) = (out_gradient.dims(), engine.output(x.dims()));
     let launch = Launch {

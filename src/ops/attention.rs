@@ -2,13 +2,14 @@
 
 use super::heads::{Heads, Place};
 use super::inputs::Inputs;
-use super::{alongside, bits, gradient_through, words};
+use super::plain::{Rows, alongside, gradient_through, joined};
+use super::{bits, words};
 use crate::device::{Features, Table, handle_of, host_tensor};
 use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::softmax};
 use cubecl::server::Handle;
-use rayon::prelude::*;
+use std::ops::Range;
 use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Tiled};
 
 /// Queries that the plain form scores at once, which bounds its memory and skips most masked pairs.
@@ -28,7 +29,7 @@ impl From<Tensor<2>> for Attended {
 
 pub fn attention(engine: &Engine, heads: Heads, qkv: &Tensor<2>, places: &Table<Place>) -> Result<Attended> {
     let Some(choice) = engine.choose(&Attention { heads })? else {
-        return Ok(by_sequence(places, |rows| plain(heads, rows(qkv))).into());
+        return Ok(joined(sequences(places), |rows| plain(heads, rows.of(qkv))).into());
     };
     let rows = qkv.dims()[0];
     let (out, log_sums) = (engine.output([rows, heads.query_width()]), engine.scratch(4 * rows * heads.queries));
@@ -47,8 +48,8 @@ pub fn attention_backward(
     out_gradient: &Tensor<2>,
 ) -> Result<Tensor<2>> {
     let Some(choice) = engine.choose(&AttentionBackward { heads })? else {
-        return Ok(by_sequence(places, |rows| {
-            gradient_through(&rows(qkv), &rows(out_gradient), |qkv| plain(heads, qkv))
+        return Ok(joined(sequences(places), |rows| {
+            gradient_through(rows.of(qkv), rows.of(out_gradient), |qkv| plain(heads, qkv))
         }));
     };
     let gradient = engine.output(qkv.dims());
@@ -68,27 +69,22 @@ pub fn attention_backward(
     Ok(gradient)
 }
 
-/// Joins what `work` makes of each sequence. It is given a function that picks the sequence's rows.
-fn by_sequence(
-    places: &Table<Place>,
-    work: impl Fn(&dyn Fn(&Tensor<2>) -> Tensor<2>) -> Tensor<2> + Sync,
-) -> Tensor<2> {
-    let starts = places.host.par_iter().enumerate().filter(|(_, place)| place.position == 0);
-    let parts = starts.map(|(start, place)| work(&|all| all.clone().narrow(0, start, place.remaining as usize + 1)));
-    Tensor::cat(parts.collect(), 0)
+fn sequences(places: &Table<Place>) -> Vec<Rows> {
+    let starts = places.host.iter().enumerate().filter(|(_, place)| place.position == 0);
+    starts.map(|(start, place)| Rows(start..start + place.remaining as usize + 1)).collect()
 }
 
 fn plain(heads: Heads, qkv: Tensor<2>) -> Tensor<2> {
     let (length, [queries, keys, values]) = (qkv.dims()[0], heads.split(&qkv));
-    let blocks = (0..length).step_by(PLAIN_BLOCK).map(|first| {
-        let end = length.min(first + PLAIN_BLOCK);
+    let blocks = (0..length).step_by(PLAIN_BLOCK).map(|first| Rows(first..length.min(first + PLAIN_BLOCK)));
+    joined(blocks.collect(), |block| {
+        let Range { start: first, end } = block.0;
         let masked = |query: usize| (0..end).map(move |key| if key <= query { 0.0 } else { f32::MIN });
         let mask = (first..end).flat_map(|query| std::iter::repeat_n(query, heads.group()).flat_map(masked));
         let mask = alongside(&qkv, host_tensor(mask.collect(), [(end - first) * heads.group(), end]));
         let seen = [&keys, &values].map(|all| all.clone().narrow(0, 0, end));
-        attend_plain(heads, queries.clone().narrow(0, first, end - first), seen, Some(mask))
-    });
-    Tensor::cat(blocks.collect(), 0)
+        attend_plain(heads, block.of(&queries), seen, Some(mask))
+    })
 }
 
 /// `mask` is added to the scores, and has a row for each query and head of a group.

@@ -1,14 +1,14 @@
 //! One layer's paged keys and values: f16 on a GPU, f32 on the CPU.
 
 use super::heads::{Heads, PAGE, Place};
-use super::host_indices;
+use super::plain::host_indices;
 use crate::device::Device;
 use burn::tensor::Tensor;
 use cubecl::server::Handle;
 
 pub enum LayerCache {
     /// Keys and values, with a row for each slot.
-    Plain([Tensor<2>; 2]),
+    Plain(Box<[Tensor<2>; 2]>),
     Packed([Handle; 2]),
 }
 
@@ -16,7 +16,7 @@ impl LayerCache {
     pub fn new(device: &Device, heads: Heads, pages: usize) -> Self {
         match &device.gpu {
             Some(gpu) => Self::Packed([(); 2].map(|()| gpu.allocate(2 * pages * PAGE * heads.key_width()))),
-            None => Self::Plain([(); 2].map(|()| device.zeros([pages * PAGE, heads.key_width()]))),
+            None => Self::Plain(Box::new([(); 2].map(|()| device.zeros([pages * PAGE, heads.key_width()])))),
         }
     }
 
@@ -43,6 +43,6 @@ impl LayerCache {
     pub(super) fn load_plain(&self, slots: impl Iterator<Item = usize>) -> [Tensor<2>; 2] {
         let Self::Plain(stores) = self else { unreachable!("the cache is on a GPU") };
         let slots = host_indices(slots);
-        stores.clone().map(|store| store.select(0, slots.clone()))
+        stores.each_ref().map(|store| store.clone().select(0, slots.clone()))
     }
 }

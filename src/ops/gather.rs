@@ -1,8 +1,9 @@
 //! Picking rows by id: from the embedding, or from activations.
 
 use super::inputs::Inputs;
+use super::plain::host_indices;
 use super::weight::Weight;
-use super::{ALIGNMENT, host_indices, words};
+use super::{ALIGNMENT, words};
 use crate::device::{Features, Table, handle_of};
 use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Variant};
 use anyhow::Result;

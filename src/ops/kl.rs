@@ -3,12 +3,14 @@
 use super::activate::Operand;
 use super::inputs::Inputs;
 use super::linear::{Direction, linear};
+use super::plain::{Rows, alongside, gradient_through};
 use super::weight::Weight;
-use super::{ALIGNMENT, alongside, bits, gradient_through, words};
+use super::{ALIGNMENT, bits, words};
 use crate::device::{Features, handle_of};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::log_softmax};
+use rayon::prelude::*;
 use uopsd_core::settings::Settings;
 
 /// KL(teacher ‖ student) between softmaxes of logits / `temperature`.
@@ -55,10 +57,14 @@ impl Divergence {
     /// On a GPU the gradient overwrites `student`.
     fn of_logits(&self, engine: &Engine, teacher: Tensor<2>, student: Tensor<2>, weights: &Tensor<2>) -> Result<Loss> {
         let Some(choice) = engine.choose(&Kl)? else {
-            let mut by_row = None;
-            let gradient =
-                gradient_through(&student, weights, |student| by_row.insert(self.plain(teacher, student)).clone());
-            return Ok(Loss { by_row: by_row.expect("the plain form ran").inner(), gradient });
+            let of_chunk = |rows: Rows| {
+                let mut losses = None;
+                let plain = |student| losses.insert(self.plain(rows.of(&teacher), student)).clone();
+                let gradient = gradient_through(rows.of(&student), rows.of(weights), plain);
+                (losses.expect("the plain form ran").inner(), gradient)
+            };
+            let (losses, gradients) = Rows::chunks_of(&student).into_par_iter().map(of_chunk).unzip();
+            return Ok(Loss { by_row: Tensor::cat(losses, 0), gradient: Tensor::cat(gradients, 0) });
         };
         let [rows, width] = student.dims();
         let by_row = engine.output([rows, 1]);

@@ -16,11 +16,11 @@ mod inputs;
 pub mod kl;
 mod library_product;
 pub mod linear;
+mod plain;
 pub mod rope;
 pub mod weight;
 
 use crate::kernel::Kernel;
-use burn::tensor::Tensor;
 use heads::Heads;
 use uopsd_core::settings::WeightFormat;
 
@@ -52,23 +52,6 @@ pub fn kernels(heads: Heads) -> Vec<Box<dyn Kernel>> {
         Box::new(bandwidth::Stream),
     ]);
     kernels
-}
-
-/// The gradient of a plain form's input, given that of its output.
-fn gradient_through(x: &Tensor<2>, out_gradient: &Tensor<2>, plain: impl FnOnce(Tensor<2>) -> Tensor<2>) -> Tensor<2> {
-    let x = x.clone().autodiff().require_grad();
-    let gradients = (plain(x.clone()) * out_gradient.clone().autodiff()).sum().backward();
-    x.grad(&gradients).expect("the output depends on the input")
-}
-
-/// A constant as `like` needs it: under autodiff if that is.
-fn alongside<const D: usize>(like: &Tensor<2>, constant: Tensor<D>) -> Tensor<D> {
-    if like.is_autodiff() { constant.autodiff() } else { constant }
-}
-
-fn host_indices(indices: impl IntoIterator<Item = usize>) -> Tensor<1, burn::tensor::Int> {
-    let indices: Vec<i32> = indices.into_iter().map(|index| index as i32).collect();
-    Tensor::from_data(&indices[..], &burn::tensor::Device::flex())
 }
 
 fn words<const N: usize>(values: [usize; N]) -> Vec<u32> {

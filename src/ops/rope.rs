@@ -4,7 +4,8 @@ use super::activate::{Norm, rms_normalised};
 use super::cache::LayerCache;
 use super::heads::{Heads, Place};
 use super::inputs::Inputs;
-use super::{alongside, gradient_through, host_indices, words};
+use super::plain::{Rows, alongside, gradient_through, host_indices, joined};
+use super::words;
 use crate::device::{Device, Features, Table, handle_of};
 use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Variant};
 use anyhow::Result;
@@ -37,7 +38,7 @@ impl Rotation<'_> {
     /// `qkv` with its queries and keys turned. Rows that have a slot are also stored in `cache`.
     pub fn apply(&self, engine: &Engine, qkv: &Tensor<2>, cache: Option<&mut LayerCache>) -> Result<Tensor<2>> {
         let Some(choice) = engine.choose(&self.kernel())? else {
-            let rotated = self.plain(qkv.clone());
+            let rotated = joined(Rows::chunks_of(qkv), |rows| self.plain(rows.of(qkv), &rows));
             if let Some(cache) = cache {
                 let [_, keys, values] = self.heads.split(&rotated);
                 cache.store_plain([keys, values], &self.places.host);
@@ -50,7 +51,9 @@ impl Rotation<'_> {
     pub fn backward(&self, engine: &Engine, qkv: &Tensor<2>, out_gradient: &Tensor<2>) -> Result<Tensor<2>> {
         match engine.choose(&self.kernel())? {
             Some(choice) => self.launch(engine, choice, qkv, Some(out_gradient), None),
-            None => Ok(gradient_through(qkv, out_gradient, |qkv| self.plain(qkv))),
+            None => Ok(joined(Rows::chunks_of(qkv), |rows| {
+                gradient_through(rows.of(qkv), rows.of(out_gradient), |qkv| self.plain(qkv, &rows))
+            })),
         }
     }
 
@@ -58,9 +61,9 @@ impl Rotation<'_> {
         Rope { heads: self.heads, normed: self.norm.is_some() }
     }
 
-    fn plain(&self, qkv: Tensor<2>) -> Tensor<2> {
+    fn plain(&self, qkv: Tensor<2>, part: &Rows) -> Tensor<2> {
         let (rows, width, half) = (qkv.dims()[0], self.heads.width(), self.heads.width() / 2);
-        let positions = host_indices(self.places.host.iter().map(|place| place.position as usize));
+        let positions = host_indices(self.places.host[part.0.clone()].iter().map(|place| place.position as usize));
         let angles = alongside(&qkv, self.angles.clone().select(0, positions).reshape([rows, 1, width]));
         let (cosines, sines) = (angles.clone().narrow(2, 0, half), angles.narrow(2, half, half));
         let turn = |part: Tensor<2>, gain_row: usize| {

@@ -15,6 +15,9 @@ const INT8_GROUP: usize = 32;
 /// Also bounds the host memory that loading takes.
 pub const LARGEST_SHARD_BYTES: usize = 128 << 20;
 
+/// The backward product loops over a shard's rows, and Mesa 22 silently ends a shader after 65,535 iterations.
+const MOST_SHARD_ROWS: usize = 1 << 16;
+
 pub struct Weight {
     /// Outputs by inputs, both multiples of `ALIGNMENT`.
     pub shape: [usize; 2],
@@ -24,7 +27,7 @@ pub struct Weight {
 
 pub(super) enum Storage {
     /// The same values as a GPU would use, widened to f32.
-    Plain(Tensor<2>),
+    Plain(Box<Tensor<2>>),
     Packed(Vec<Shard>),
 }
 
@@ -54,7 +57,7 @@ impl Weight {
         fill: impl Fn(usize, &mut [bf16]) + Sync,
     ) -> Result<Self> {
         let shard_bytes = device.info.features.map_or(shard_bytes, |features| features.binding_bytes.min(shard_bytes));
-        let shard_rows = (shard_bytes / (2 * columns) / ALIGNMENT).max(1) * ALIGNMENT;
+        let shard_rows = (shard_bytes / (2 * columns) / ALIGNMENT).clamp(1, MOST_SHARD_ROWS / ALIGNMENT) * ALIGNMENT;
         let (mut shards, mut plain) = (Vec::new(), Vec::new());
         for first_row in (0..rows).step_by(shard_rows) {
             let rows = shard_rows.min(rows - first_row);
@@ -79,14 +82,17 @@ impl Weight {
             // Otherwise the uploads queue up in host memory.
             device.wait()?;
         }
-        let storage =
-            if device.gpu.is_some() { Storage::Packed(shards) } else { Storage::Plain(host_tensor(plain, shape)) };
+        let storage = if device.gpu.is_some() {
+            Storage::Packed(shards)
+        } else {
+            Storage::Plain(Box::new(host_tensor(plain, shape)))
+        };
         Ok(Self { shape, format, storage })
     }
 
     pub(super) fn plain(&self) -> Tensor<2> {
         let Storage::Plain(tensor) = &self.storage else { unreachable!("the weight is on a GPU") };
-        tensor.clone()
+        Tensor::clone(tensor)
     }
 
     pub(super) fn shards(&self) -> &[Shard] {

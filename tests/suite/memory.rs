@@ -47,9 +47,7 @@ fn a_tight_budget_is_kept() {
         .step_by(50)
         .map(|mebibytes| plan("Qwen3-0.6B", WeightFormat::Bf16, Some(&format!("{mebibytes}MiB"))));
     let fitting: Vec<Plan> = plans.skip_while(Result::is_err).map(Result::unwrap).collect();
-    assert!(
-        fitting[0].sampling[0].resident_rows < 8 && fitting.iter().all(|plan| plan.peak_bytes <= plan.budget_bytes)
-    );
+    assert!(fitting[0].sampling.resident_rows < 8 && fitting.iter().all(|plan| plan.peak_bytes <= plan.budget_bytes));
 }
 
 fn what_cannot_fit_is_refused_with_settings_that_do() {
@@ -84,14 +82,15 @@ fn peak_of(engine: &Engine, mut work: impl FnMut()) -> f64 {
 fn the_plan_is_what_is_allocated(engine: &Engine) {
     let sampling_only = Shape { batch: 32, prompt_tokens: 100, new_tokens: 40, targets: 0 };
     let updating = Shape { batch: 1, prompt_tokens: 50, new_tokens: 400, targets: 2 };
-    for (shape, memory) in [(sampling_only, "1GiB"), (updating, "1GiB"), (updating, "19MiB")] {
+    // Under a tight budget the plan is a ceiling: it must hold for targets of every length.
+    for (shape, memory, least) in [(sampling_only, "1GiB", 0.9), (updating, "1GiB", 0.9), (updating, "16MiB", 0.75)] {
         let mut bench = bench(engine, shape, memory);
         let peak = peak_of(engine, || {
             bench.sample(engine, shape.new_tokens.min(40)).unwrap();
             bench.update(engine, shape.targets, shape.new_tokens).unwrap();
         });
         let ratio = peak / bench.plan.peak_bytes as f64;
-        assert!((0.9..=1.1).contains(&ratio), "{shape:?} in {memory}: {peak} bytes against\n{}", bench.plan);
+        assert!((least..=1.1).contains(&ratio), "{shape:?} in {memory}: {peak} bytes against\n{}", bench.plan);
     }
 }
 

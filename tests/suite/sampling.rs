@@ -132,9 +132,11 @@ fn batch_mates_and_setbacks_change_no_draw(engine: &Engine) {
     }
 }
 
-/// Each dispatch's shader and estimated seconds, by submission.
+/// Each dispatch's name, estimated seconds and workgroups.
+type Submission = Vec<(&'static str, f64, u32)>;
+
 #[derive(Default)]
-struct Log(Mutex<Vec<Vec<(&'static str, f64, u32)>>>);
+struct Log(Mutex<Vec<Submission>>);
 
 impl Observer for Log {
     fn dispatch(&self, _: &Gpu, dispatch: &Dispatch, run: &dyn Fn() -> anyhow::Result<()>) -> Result<()> {
