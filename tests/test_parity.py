@@ -91,9 +91,10 @@ def assert_greedy_matches(name, device, reference=None, **flags):
         table = model(ids).logits[0, -len(ours["tokens"]) :].log_softmax(-1)
     theirs = table[range(len(table)), ours["tokens"]]
     error = (theirs - torch.tensor(ours["logprobs"])).abs().max()
-    print(f"largest log-probability error: {error:.5f}; same tokens: {table.argmax(-1).tolist() == ours['tokens']}")
+    best = table[:, : len(tokenizer)].max(-1)
+    print(f"largest log-probability error: {error:.5f}; same tokens: {best.indices.tolist() == ours['tokens']}")
     assert error < 0.02
-    assert (table[:, : len(tokenizer)].max(-1).values - theirs).max() < 0.02
+    assert (best.values - theirs).max() < 0.02
     assert ours["text"] == tokenizer.decode(ours["tokens"], skip_special_tokens=True)
     return ours
 
