@@ -15,21 +15,20 @@ var<workgroup> by_slice: array<array<f32, SLICES>, OWN_ROWS>;
 @compute @workgroup_size(LANES)
 fn main(thread: Thread) {
     let share = share_of(thread);
-    let head = group_of(thread) % HEADS;
+    let own = own_of(thread);
+    let head = own.head;
     let key_head = HEADS + head / GROUP;
-    let first_own = group_of(thread) / HEADS * OWN_ROWS;
-    let last_own = clamped(first_own + OWN_ROWS - 1u);
-    prepare_scores(thread, first_own, head);
+    prepare_scores(thread, own.first, head);
 #for r in range(lane_rows)
-    let row{{ r }} = clamped(first_own + share.row + {{ r }}u);
+    let row{{ r }} = clamped(own.first + share.row + {{ r }}u);
     let start{{ r }} = row{{ r }} - places[row{{ r }}].position;
     var peak{{ r }} = LOWEST;
     var mass{{ r }} = 0.0;
 #endfor
 
     var sums: Sums;
-    for (var first_key = first_own - places[first_own].position; first_key <= last_own; first_key += OTHER_ROWS) {
-        var scores = multiply_scores(thread, first_own, head, first_key, key_head);
+    for (var first_key = own.first - places[own.first].position; first_key <= own.last; first_key += OTHER_ROWS) {
+        var scores = multiply_scores(thread, own.first, head, first_key, key_head);
         let first_quad = share.slice * {{ lane_others // 4 }}u;
 #for r in range(lane_rows)
         var peaks{{ r }} = vec4f(peak{{ r }});
@@ -70,7 +69,7 @@ fn main(thread: Thread) {
     // Every slice's mass is written.
     workgroupBarrier();
 #for r in range(lane_rows)
-    if (first_own + share.row + {{ r }}u <= last_own) {
+    if (own.first + share.row + {{ r }}u <= own.last) {
         var mass = 0.0;
   #for slice in range(slices)
         mass += by_slice[share.row + {{ r }}u][{{ slice }}];

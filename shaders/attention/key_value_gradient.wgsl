@@ -16,24 +16,23 @@ var<workgroup> value_weights: Weights;
 @compute @workgroup_size(LANES)
 fn main(thread: Thread) {
     let share = share_of(thread);
-    let kv_head = group_of(thread) % KV_HEADS;
+    let own = own_of(thread);
+    let kv_head = own.head;
     let key_head = HEADS + kv_head;
-    let first_own = group_of(thread) / KV_HEADS * OWN_ROWS;
-    let last_own = clamped(first_own + OWN_ROWS - 1u);
-    let last_query = last_own + places[last_own].remaining;
-    prepare_scores(thread, first_own, key_head);
-    prepare_effects(thread, first_own, key_head + KV_HEADS);
+    let last_query = own.last + places[own.last].remaining;
+    prepare_scores(thread, own.first, key_head);
+    prepare_effects(thread, own.first, key_head + KV_HEADS);
 #for r in range(lane_rows)
-    let row{{ r }} = clamped(first_own + share.row + {{ r }}u);
+    let row{{ r }} = clamped(own.first + share.row + {{ r }}u);
     let remaining{{ r }} = places[row{{ r }}].remaining;
 #endfor
 
     var key_sums: Sums;
     var value_sums: Sums;
     for (var head = kv_head * GROUP; head < (kv_head + 1u) * GROUP; head++) {
-        for (var first_query = first_own; first_query <= last_query; first_query += OTHER_ROWS) {
-            let scores = multiply_scores(thread, first_own, key_head, first_query, head);
-            let effects = multiply_effects(thread, first_own, key_head + KV_HEADS, first_query, head);
+        for (var first_query = own.first; first_query <= last_query; first_query += OTHER_ROWS) {
+            let scores = multiply_scores(thread, own.first, key_head, first_query, head);
+            let effects = multiply_effects(thread, own.first, key_head + KV_HEADS, first_query, head);
             // The last tile's weights are read.
             workgroupBarrier();
 #for q in range(lane_others // 4)
@@ -60,7 +59,7 @@ fn main(thread: Thread) {
     }
 
 #for r in range(lane_rows)
-    if (first_own + share.row + {{ r }}u <= last_own) {
+    if (own.first + share.row + {{ r }}u <= own.last) {
         let at = qkv_at(row{{ r }}, key_head) + share.slice;
   #for q in range(lane_quads)
         qkv_gradient[at + {{ q * slices }}u] = key_sums[{{ r }}][{{ q }}] * params.scale;

@@ -24,23 +24,22 @@ fn mean_effect(row: u32, head: u32) -> f32 {
 @compute @workgroup_size(LANES)
 fn main(thread: Thread) {
     let share = share_of(thread);
-    let head = group_of(thread) % HEADS;
+    let own = own_of(thread);
+    let head = own.head;
     let key_head = HEADS + head / GROUP;
-    let first_own = group_of(thread) / HEADS * OWN_ROWS;
-    let last_own = clamped(first_own + OWN_ROWS - 1u);
-    prepare_scores(thread, first_own, head);
-    prepare_effects(thread, first_own, head);
+    prepare_scores(thread, own.first, head);
+    prepare_effects(thread, own.first, head);
 #for r in range(lane_rows)
-    let row{{ r }} = clamped(first_own + share.row + {{ r }}u);
+    let row{{ r }} = clamped(own.first + share.row + {{ r }}u);
     let start{{ r }} = row{{ r }} - places[row{{ r }}].position;
     let log_sum{{ r }} = log_sums[row{{ r }} * HEADS + head];
     let mean{{ r }} = mean_effect(row{{ r }}, head);
 #endfor
 
     var sums: Sums;
-    for (var first_key = first_own - places[first_own].position; first_key <= last_own; first_key += OTHER_ROWS) {
-        let scores = multiply_scores(thread, first_own, head, first_key, key_head);
-        let effects = multiply_effects(thread, first_own, head, first_key, key_head + KV_HEADS);
+    for (var first_key = own.first - places[own.first].position; first_key <= own.last; first_key += OTHER_ROWS) {
+        let scores = multiply_scores(thread, own.first, head, first_key, key_head);
+        let effects = multiply_effects(thread, own.first, head, first_key, key_head + KV_HEADS);
         // The last tile's weights are read.
         workgroupBarrier();
 #for r in range(lane_rows)
@@ -60,7 +59,7 @@ fn main(thread: Thread) {
     }
 
 #for r in range(lane_rows)
-    if (first_own + share.row + {{ r }}u <= last_own) {
+    if (own.first + share.row + {{ r }}u <= own.last) {
   #for q in range(lane_quads)
         qkv_gradient[qkv_at(row{{ r }}, head) + share.slice + {{ q * slices }}u] = sums[{{ r }}][{{ q }}] * params.scale;
   #endfor

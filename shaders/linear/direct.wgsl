@@ -48,8 +48,10 @@ fn load_block(quad: u32, octet: u32) -> array<vec4f, 8> {
 fn main(thread: Thread) {
     let tile = tile_of(thread);
     let row = tile.x;
-    let quad = tile.y / 4u + thread.lane;
-    let has_columns = 4u * quad < params.columns;
+    // The columns are shared evenly, so that no workgroup stages x for only a few.
+    let width = 32u * ceil_div(params.columns / 32u, ceil_div(params.columns, TILE_COLUMNS));
+    let quad = tile.y / TILE_COLUMNS * (width / 4u) + thread.lane;
+    let has_columns = 4u * thread.lane < width && 4u * quad < params.columns;
     let octets = params.depth / 8u + params.rank_quads / 2u;
 
     var sums: array<vec4f, TILE_ROWS>;
