@@ -64,9 +64,7 @@ fn describe(info: &DeviceInfo, is_auto: bool, output: Output) {
         (info.api == Api::Cuda).then(device::check_cuda_toolkit).and_then(Result::err).map(|error| error.to_string());
     let mut features = Vec::new();
     if let Some(found) = info.features {
-        features.extend(
-            found.subgroups.then(|| format!("subgroups of {}–{}", found.subgroup_lanes[0], found.subgroup_lanes[1])),
-        );
+        features.extend(found.subgroups.then(|| "subgroups".to_owned()));
         features.extend(found.cooperative_tile.map(|side| format!("{side}×{side} cooperative matrices")));
         features.extend(found.bf16_matmul.then(|| "bf16 tensor cores".into()));
         features.push(format!("buffers up to {}", ByteSize(found.binding_bytes as u64)));

@@ -154,6 +154,11 @@ impl DeviceInfo {
         }
     }
 
+    /// The largest buffer that an op can use.
+    pub fn binding_bytes(&self) -> usize {
+        self.features.map_or(usize::MAX, |features| features.binding_bytes)
+    }
+
     /// The `--device` value that means exactly this device.
     pub fn choice(&self) -> DeviceChoice {
         DeviceChoice { api: Some(self.api), index: (self.api != Api::Cpu).then_some(self.index) }

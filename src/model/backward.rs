@@ -9,6 +9,7 @@ use crate::kernel::Engine;
 use crate::ops::activate::{Activation, Operand, activate, norm_backward, swiglu_backward};
 use crate::ops::attention::attention_backward;
 use crate::ops::factor_gradient::add_factor_gradient;
+use crate::ops::gather::in_row_chunks;
 use crate::ops::linear::{Direction, linear};
 use anyhow::Result;
 use burn::tensor::Tensor;
@@ -71,37 +72,43 @@ impl Pass<'_> {
         of_output: &Tensor<2>,
         gradients: &mut Lora,
     ) -> Result<Tensor<2>> {
-        let (engine, layer) = (self.engine, &self.decoder.layers[index]);
-        let lora = self.lora.expect("only an adapter has gradients");
-        // Adds to one stack's factor gradients, and returns the gradient of its input.
-        let mut project_back = |stack: usize, of_out: &Tensor<2>| -> Result<Tensor<2>> {
-            let (factors, sums, input) =
-                (&lora.layers[index][stack], &mut gradients.layers[index][stack], &tape.operands[stack]);
-            let back = activate(engine, Activation::Identity, of_out, Some(&factors.up))?;
-            add_factor_gradient(engine, &mut sums.up, low_of(input), of_out)?;
-            add_factor_gradient(engine, &mut sums.down, low_of(&back), &input.values)?;
-            linear(engine, Direction::Backward, &back, &layer.weights[stack], Some(&factors.down), None)
-        };
+        let (engine, layer, heads) = (self.engine, &self.decoder.layers[index], self.decoder.config.heads);
+        let mut project_back =
+            |stack, input: &Operand, of_out: &Tensor<2>| self.project_back(index, stack, input, of_out, gradients);
 
-        let of_gate_up = swiglu_backward(engine, &tape.gate_up, &project_back(MLP_OUT, of_output)?)?;
-        let of_middle = norm_backward(
-            engine,
-            &layer.mlp_norm,
-            &tape.after_attention,
-            &project_back(GATE_UP, &of_gate_up)?,
-            Some(of_output),
-        )?;
-        let of_attended = project_back(ATTENTION_OUT, &of_middle)?;
-        let of_rotated = attention_backward(
-            engine,
-            self.decoder.config.heads,
-            &tape.rotated,
-            self.places,
-            &tape.attended,
-            &of_attended,
-        )?;
+        let mut mlp_tapes = tape.mlp.iter();
+        let of_middle = in_row_chunks(engine, of_output, self.mlp_rows(), |of_output| {
+            let mlp = mlp_tapes.next().expect("the forward pass had the same chunks");
+            let of_gate_up =
+                swiglu_backward(engine, &mlp.gate_up, &project_back(MLP_OUT, &mlp.out_input, &of_output)?)?;
+            let of_normed = project_back(GATE_UP, &mlp.gate_up_input, &of_gate_up)?;
+            norm_backward(engine, &layer.mlp_norm, &mlp.input, &of_normed, Some(&of_output))
+        })?;
+        let of_attended = project_back(ATTENTION_OUT, &tape.attention_out_input, &of_middle)?;
+        let of_rotated = attention_backward(engine, heads, &tape.rotated, self.places, &tape.attended, &of_attended)?;
         let of_qkv = self.rotation(layer).backward(engine, &tape.qkv, &of_rotated)?;
-        norm_backward(engine, &layer.attention_norm, &tape.input, &project_back(QKV, &of_qkv)?, Some(&of_middle))
+        let of_normed = project_back(QKV, &tape.qkv_input, &of_qkv)?;
+        norm_backward(engine, &layer.attention_norm, &tape.input, &of_normed, Some(&of_middle))
+    }
+
+    /// Adds to the gradients of one stack's factors, and returns the gradient of its input.
+    fn project_back(
+        &self,
+        layer: usize,
+        stack: usize,
+        input: &Operand,
+        of_output: &Tensor<2>,
+        gradients: &mut Lora,
+    ) -> Result<Tensor<2>> {
+        let (engine, weight) = (self.engine, &self.decoder.layers[layer].weights[stack]);
+        let factors = &self.lora.expect("only an adapter has gradients").layers[layer][stack];
+        let (back, sums) = (
+            activate(engine, Activation::Identity, of_output, Some(&factors.up))?,
+            &mut gradients.layers[layer][stack],
+        );
+        add_factor_gradient(engine, &mut sums.up, low_of(input), of_output)?;
+        add_factor_gradient(engine, &mut sums.down, low_of(&back), &input.values)?;
+        linear(engine, Direction::Backward, &back, weight, Some(&factors.down), None)
     }
 }
 

@@ -9,8 +9,9 @@ use crate::ops::activate::{Activation, Norm, Operand, activate};
 use crate::ops::attention::{Attended, attention};
 use crate::ops::cache::LayerCache;
 use crate::ops::decode_attention::{Contexts, decode_attention};
+use crate::ops::gather::{embed, in_row_chunks};
 use crate::ops::linear::{Direction, linear};
-use crate::ops::{gather::embed, heads::Place, rope::Rotation, weight::Weight};
+use crate::ops::{heads::Place, rope::Rotation, weight::Weight};
 use anyhow::Result;
 use burn::tensor::Tensor;
 
@@ -55,13 +56,20 @@ pub struct Pass<'a> {
 /// All that a layer computed, which is what its backward pass needs.
 pub(super) struct Tape {
     pub input: Tensor<2>,
-    /// The inputs of its four linear layers.
-    pub operands: [Operand; 4],
+    pub qkv_input: Operand,
     pub qkv: Tensor<2>,
     pub rotated: Tensor<2>,
     pub attended: Attended,
-    pub after_attention: Tensor<2>,
+    pub attention_out_input: Operand,
+    /// One for each chunk of rows.
+    pub mlp: Vec<MlpTape>,
+}
+
+pub(super) struct MlpTape {
+    pub input: Tensor<2>,
+    pub gate_up_input: Operand,
     pub gate_up: Tensor<2>,
+    pub out_input: Operand,
 }
 
 impl Decoder {
@@ -99,21 +107,8 @@ impl Pass<'_> {
 
     pub(super) fn layer(&self, index: usize, input: Tensor<2>, attend: &mut Attend) -> Result<(Tensor<2>, Tape)> {
         let (engine, layer, heads) = (self.engine, &self.decoder.layers[index], self.decoder.config.heads);
-        let project = |stack: usize, activation, x: &Tensor<2>, addend| -> Result<(Operand, Tensor<2>)> {
-            let factors = self.lora.map(|lora| &lora.layers[index][stack]);
-            let operand = activate(engine, activation, x, factors.map(|factors| &factors.down))?;
-            let out = linear(
-                engine,
-                Direction::Forward,
-                &operand,
-                &layer.weights[stack],
-                factors.map(|factors| &factors.up),
-                addend,
-            )?;
-            Ok((operand, out))
-        };
-
-        let (qkv_in, qkv) = project(QKV, Activation::Norm(&layer.attention_norm), &input, layer.qkv_bias.as_ref())?;
+        let norm = Activation::Norm(&layer.attention_norm);
+        let (qkv_input, qkv) = self.project(index, QKV, norm, &input, layer.qkv_bias.as_ref())?;
         let cache = match attend {
             Attend::Within => None,
             Attend::Prefill(cache) | Attend::Cached(cache, _) => Some(&mut cache[index]),
@@ -125,13 +120,40 @@ impl Pass<'_> {
             }
             _ => attention(engine, heads, &rotated, self.places)?,
         };
-        let (attention_out_in, after_attention) =
-            project(ATTENTION_OUT, Activation::Identity, &attended.out, Some(&input))?;
-        let (gate_up_in, gate_up) = project(GATE_UP, Activation::Norm(&layer.mlp_norm), &after_attention, None)?;
-        let (mlp_out_in, output) = project(MLP_OUT, Activation::Swiglu, &gate_up, Some(&after_attention))?;
+        let (attention_out_input, middle) =
+            self.project(index, ATTENTION_OUT, Activation::Identity, &attended.out, Some(&input))?;
 
-        let operands = [qkv_in, attention_out_in, gate_up_in, mlp_out_in];
-        Ok((output, Tape { input, operands, qkv, rotated, attended, after_attention, gate_up }))
+        let mut mlp = Vec::new();
+        let output = in_row_chunks(engine, &middle, self.mlp_rows(), |input| {
+            let (gate_up_input, gate_up) =
+                self.project(index, GATE_UP, Activation::Norm(&layer.mlp_norm), &input, None)?;
+            let (out_input, output) = self.project(index, MLP_OUT, Activation::Swiglu, &gate_up, Some(&input))?;
+            mlp.push(MlpTape { input, gate_up_input, gate_up, out_input });
+            Ok(output)
+        })?;
+        Ok((output, Tape { input, qkv_input, qkv, rotated, attended, attention_out_input, mlp }))
+    }
+
+    /// One of a layer's linear maps, after its activation: its input, and its output plus `addend`.
+    fn project(
+        &self,
+        layer: usize,
+        stack: usize,
+        activation: Activation,
+        x: &Tensor<2>,
+        addend: Option<&Tensor<2>>,
+    ) -> Result<(Operand, Tensor<2>)> {
+        let (weight, factors) =
+            (&self.decoder.layers[layer].weights[stack], self.lora.map(|lora| &lora.layers[layer][stack]));
+        let input = activate(self.engine, activation, x, factors.map(|factors| &factors.down))?;
+        let output =
+            linear(self.engine, Direction::Forward, &input, weight, factors.map(|factors| &factors.up), addend)?;
+        Ok((input, output))
+    }
+
+    /// The MLP is the widest part of a layer, so on a device with small bindings it takes this many rows at a time.
+    pub(super) fn mlp_rows(&self) -> usize {
+        self.engine.device().info.binding_bytes() / (4 * self.decoder.layers[0].weights[GATE_UP].shape[0])
     }
 
     pub(super) fn rotation<'a>(&'a self, layer: &'a Layer) -> Rotation<'a> {

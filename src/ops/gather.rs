@@ -35,6 +35,22 @@ pub fn gather(engine: &Engine, parts: &[Tensor<2>], ids: Vec<i32>) -> Result<Ten
     kernel.launch(engine, choice, &Table::new(engine.device(), ids), parts, width)
 }
 
+/// Row-wise `work` on at most `most_rows` of `x` at a time, with its results joined.
+pub fn in_row_chunks(
+    engine: &Engine,
+    x: &Tensor<2>,
+    most_rows: usize,
+    mut work: impl FnMut(Tensor<2>) -> Result<Tensor<2>>,
+) -> Result<Tensor<2>> {
+    let rows = x.dims()[0];
+    if rows <= most_rows {
+        return work(x.clone());
+    }
+    let ids: Vec<i32> = (0..rows as i32).collect();
+    let parts = ids.chunks(most_rows).map(|chunk| work(gather(engine, std::slice::from_ref(x), chunk.to_vec())?));
+    gather(engine, &parts.collect::<Result<Vec<_>>>()?, ids)
+}
+
 #[derive(Debug)]
 pub struct Gather {
     /// None for f32.

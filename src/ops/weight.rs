@@ -56,7 +56,7 @@ impl Weight {
         shard_bytes: usize,
         fill: impl Fn(usize, &mut [bf16]) + Sync,
     ) -> Result<Self> {
-        let shard_bytes = device.info.features.map_or(shard_bytes, |features| features.binding_bytes.min(shard_bytes));
+        let shard_bytes = shard_bytes.min(device.info.binding_bytes());
         let shard_rows = (shard_bytes / (2 * columns) / ALIGNMENT).clamp(1, MOST_SHARD_ROWS / ALIGNMENT) * ALIGNMENT;
         let (mut shards, mut plain) = (Vec::new(), Vec::new());
         for first_row in (0..rows).step_by(shard_rows) {

@@ -1,10 +1,10 @@
 //! The distillation loss and its gradient, through the whole decoder.
 
-use crate::fixtures::{Model, PROBLEM, random_adapter, relative_error};
-use crate::{Suite, register};
+use crate::fixtures::{self, Model, PROBLEM, random_adapter, relative_error};
+use crate::{Need, Suite, register};
 use rand::{SeedableRng, rngs::ChaCha8Rng};
 use uopsd::core::settings::Settings;
-use uopsd::device::{host_tensor, host_values};
+use uopsd::device::{Features, host_tensor, host_values};
 use uopsd::kernel::Engine;
 use uopsd::model::{adapter::Adapter, lora::Lora, plan::UpdatePlan};
 use uopsd::ops::kl::Divergence;
@@ -22,12 +22,13 @@ pub fn register(suite: &mut Suite) {
         a_step_with_no_examples_or_no_finite_loss_changes_nothing,
     );
     register!(suite.on_shaders: shaders_and_plain_forms_agree_end_to_end);
+    register!(suite.add(&[Need::Shaders]): so_they_do_with_bindings_too_small_for_the_mlp);
 }
 
 fn examples(model: &Model) -> Vec<Example> {
     let target = |text: &str| model.tokens(text)[4..].to_vec();
     [
-        (PROBLEM, "51+5=57. 57-9=48. 48+5=53.", 0.5),
+        (PROBLEM, "51 + 5 = 57. 57 - 9 = 48. 48 + 5 = 53. So it is 53, and not 52 or 54.", 0.5),
         ("Mia has 12 coins, loses 3. How many now?", "12-3=8.", 0.25),
         (PROBLEM, "5", 0.25),
     ]
@@ -148,4 +149,18 @@ fn shaders_and_plain_forms_agree_end_to_end(engine: &Engine) {
         )
     });
     assert!((loss / plain_loss - 1.0).abs() < 5e-3 && relative_error(&gradient, &plain_gradient) < 5e-3);
+}
+
+/// 85 rows of the demo's MLP fit, and the batch has more.
+fn so_they_do_with_bindings_too_small_for_the_mlp() {
+    let engine =
+        fixtures::posing_as(Features { binding_bytes: 256 << 10, ..fixtures::gpu_info().unwrap().features.unwrap() });
+    assert!(
+        examples(&Model::demo(&engine))
+            .iter()
+            .map(|example| example.student_prompt.len() + example.target.len())
+            .sum::<usize>()
+            > 90
+    );
+    shaders_and_plain_forms_agree_end_to_end(&engine);
 }

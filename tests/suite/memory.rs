@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use uopsd::bench::{Bench, Shape};
 use uopsd::core::device_choice::Api;
 use uopsd::core::settings::{Settings, WeightFormat};
-use uopsd::device::{CUDA_FEATURES, Device, DeviceInfo, DeviceKind, Gpu};
+use uopsd::device::{CUDA_FEATURES, Device, DeviceInfo, DeviceKind, Features, Gpu};
 use uopsd::kernel::{Dispatch, Engine, Observer};
 use uopsd::model::{checkpoint::Checkpoint, config::ModelConfig, plan::Plan};
 
@@ -15,17 +15,19 @@ pub fn register(suite: &mut Suite) {
     register!(suite.on_shaders: the_plan_is_what_is_allocated, activations_grow_no_faster_than_the_target);
 }
 
-fn large_gpu() -> DeviceInfo {
+/// With memory to spare, and the smallest bindings that WebGPU allows unless it is a CUDA device.
+fn large_gpu(api: Api) -> DeviceInfo {
+    let small = Features { bf16_matmul: false, binding_bytes: 128 << 20, ..CUDA_FEATURES };
     let mut info = Device::cpu().info;
-    (info.api, info.kind, info.free_bytes, info.features) =
-        (Api::Cuda, DeviceKind::Discrete, Some(80 << 30), Some(CUDA_FEATURES));
+    (info.api, info.kind, info.free_bytes) = (api, DeviceKind::Discrete, Some(80 << 30));
+    info.features = Some(if api == Api::Cuda { CUDA_FEATURES } else { small });
     info
 }
 
-fn plan(size: &str, weights: WeightFormat, memory: Option<&str>) -> anyhow::Result<Plan> {
-    let workload = Shape { batch: 8, prompt_tokens: 256, new_tokens: 2048, targets: 1 }
-        .workload(&Settings { weights, ..Settings::default() });
-    Plan::new(&ModelConfig::qwen3(size)?, &workload, &large_gpu(), memory.map(|size| size.parse().unwrap()))
+fn plan(api: Api, size: &str, weights: WeightFormat, memory: Option<&str>) -> anyhow::Result<Plan> {
+    let shape = Shape { batch: 8, prompt_tokens: 256, new_tokens: 2048, targets: 1 };
+    let workload = shape.workload(&Settings { weights, ..Settings::default() });
+    Plan::new(&ModelConfig::qwen3(size)?, &workload, &large_gpu(api), memory.map(|size| size.parse().unwrap()))
 }
 
 fn eight_long_rollouts_fit_laptops() {
@@ -34,18 +36,20 @@ fn eight_long_rollouts_fit_laptops() {
         ("Qwen3-1.7B", WeightFormat::Bf16, 6.0),
         ("Qwen3-4B", WeightFormat::Int8, 7.5),
     ] {
-        let plan = plan(size, weights, None).unwrap();
-        assert!(
-            plan.sampling.resident_rows == 8 && plan.peak_bytes as f64 <= gibibytes * f64::from(1 << 30),
-            "{size}:\n{plan}"
-        );
+        for api in [Api::Vulkan, Api::Cuda] {
+            let plan = plan(api, size, weights, None).unwrap();
+            assert!(
+                plan.sampling.resident_rows == 8 && plan.peak_bytes as f64 <= gibibytes * f64::from(1 << 30),
+                "{size} on {api}:\n{plan}"
+            );
+        }
     }
 }
 
 fn a_tight_budget_is_kept() {
     let plans = (1500..4000)
         .step_by(50)
-        .map(|mebibytes| plan("Qwen3-0.6B", WeightFormat::Bf16, Some(&format!("{mebibytes}MiB"))));
+        .map(|mebibytes| plan(Api::Vulkan, "Qwen3-0.6B", WeightFormat::Bf16, Some(&format!("{mebibytes}MiB"))));
     let fitting: Vec<Plan> = plans.skip_while(Result::is_err).map(Result::unwrap).collect();
     assert!(fitting[0].sampling.resident_rows < 8 && fitting.iter().all(|plan| plan.peak_bytes <= plan.budget_bytes));
 }

@@ -28,7 +28,7 @@ pub struct Sizes {
     pub hidden: usize,
     /// All that one layer computes.
     pub tape: usize,
-    /// The widest tensor of a layer.
+    /// The widest tensor outside the MLP, which can take its rows in chunks.
     pub widest: usize,
     pub logits: usize,
     /// Where Burn's matmul is used: one layer's rounded inputs and unfinished products, and the head's.
@@ -55,7 +55,7 @@ impl Sizes {
         Self {
             layers: config.layers,
             heads,
-            binding: device.features.map_or(usize::MAX, |features| features.binding_bytes),
+            binding: device.binding_bytes(),
             weights: matrices + widened + 4 * (2 * config.layers + 1) * hidden,
             adapter: 4
                 * config.layers
@@ -66,7 +66,7 @@ impl Sizes {
             hidden: 4 * hidden,
             tape: 4
                 * (4 * hidden + attention + gate_up + intermediate + over_stacks(&|stack| stack.stacked_rank(rank))),
-            widest: 4 * gate_up.max(heads.qkv_width()).max(hidden),
+            widest: 4 * heads.qkv_width().max(hidden),
             logits: 4 * vocabulary,
             staging: is_staged * 6 * widths.iter().sum::<usize>(),
             head_staging: is_staged * 6 * vocabulary,
