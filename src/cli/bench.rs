@@ -75,7 +75,7 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
         "prefill_tokens_per_second": prefill.rate(), "decode_tokens_per_second": decode.rate(),
         "update_tokens_per_second": update.map(|update| update.rate()),
         "step_seconds": prefill.seconds + decode.seconds + update.map_or(0.0, |update| update.seconds),
-        "peak_device_bytes": peak_bytes.unwrap_or(0), "planned_bytes": bench.plan.peak_bytes,
+        "peak_device_bytes": peak_bytes, "planned_bytes": bench.plan.peak_bytes,
         "matmul_flops_per_second": peaks.matmul_flops_per_second, "bandwidth_bytes_per_second": peaks.bandwidth_bytes_per_second,
         "prefill_share_of_matmul": prefill_share, "decode_share_of_matmul": decode_share,
         "decode_share_of_bandwidth": bandwidth_share, "update_share_of_matmul": update_share,

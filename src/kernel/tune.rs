@@ -33,12 +33,12 @@ pub struct Choice {
 pub enum Size {
     /// A small, awkward shape, drawn from this seed. Seed 0 crosses tile edges; seed 1 has length 1.
     Check(u64),
-    /// A typical shape, with about this many times the work of the smallest.
+    /// A typical shape, which grows with this scale.
     Probe(usize),
 }
 
 impl Size {
-    /// The probe whose widths are those of a small Qwen3.
+    /// The probe whose widths are those of Qwen3-0.6B.
     pub const QWEN3_SCALE: usize = 4;
 }
 

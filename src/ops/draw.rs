@@ -156,7 +156,7 @@ impl Kernel for Draw {
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
         let (device, mut inputs) = (engine.device(), Inputs::new(engine, size));
-        let (rows, drawable) = (inputs.count(5, |scale| 4 * scale), inputs.count(1210, |_| 65_500));
+        let (rows, drawable) = (inputs.count(5, |scale| 2 * scale), inputs.count(1210, |_| 151_669));
         let vocabulary = Vocabulary { head_rows: drawable + 9, drawable };
         let logits = inputs.tensor([rows, vocabulary.head_rows.next_multiple_of(ALIGNMENT)], 30.0);
         let settings = [(1.1, 20, 0.95), (0.0, 20, 0.95), (3.0, 0, 0.8), (5.0, 300, 1.0), (1.0, 0, 1.0)];

@@ -105,7 +105,7 @@ impl Kernel for Kl {
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
         let mut inputs = Inputs::new(engine, size);
-        let (rows, vocabulary) = (inputs.count(5, |scale| 8 * scale), 1 + inputs.count(1210, |_| 32_767));
+        let (rows, vocabulary) = (inputs.count(5, |scale| 2 * scale), 1 + inputs.count(1210, |_| 151_935));
         let shape = [rows, vocabulary.next_multiple_of(ALIGNMENT)];
         let [teacher, students @ ..] = [(); 3].map(|()| inputs.tensor(shape, 6.0));
         let weights = inputs.tensor([rows, 1], 1.0);

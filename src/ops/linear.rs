@@ -147,12 +147,13 @@ impl Kernel for Linear {
             class => inputs.count(class, |_| class).max(class / 2 + 1),
         };
         let rows = if matches!(size, Size::Check(1)) && self.direction == Direction::Backward { 1 } else { rows };
-        let depth =
-            ALIGNMENT * inputs.count(5, |scale| if self.narrow { 16 * scale.isqrt() } else { 8 * scale.isqrt() });
-        let width = match size {
-            Size::Probe(scale) if self.narrow => (512 * scale.isqrt()).min(1024),
-            Size::Probe(scale) => (NARROW + 1024) * scale.isqrt(),
-            Size::Check(_) => ALIGNMENT * inputs.count(7, |_| 0),
+        // Probes grow to the MLP's matrices in Qwen3-0.6B and then 1.7B.
+        let [depth, width] = match (size, self.narrow) {
+            (Size::Check(_), _) => [5, 7].map(|most| ALIGNMENT * inputs.count(most, |_| 0)),
+            (Size::Probe(1), true) => [512, 512],
+            (Size::Probe(1), false) => [256, 3072],
+            (Size::Probe(scale), true) => [1536, 512].map(|side| side * scale.isqrt()),
+            (Size::Probe(scale), false) => [512, 3072].map(|side| side * scale.isqrt()),
         };
         let direction = self.direction;
         let weight = inputs
