@@ -1,6 +1,6 @@
 //! U-OPSD: improving a language model on problems that have no labels.
 //!
-//! Imports point one way: `train`, `bench` → `sample` → `model` → `ops` → `kernel` → `device`.
+//! Imports point one way: `bench` → `train` → `sample` → `model` → `ops` → `kernel` → `device`.
 
 pub mod bench;
 pub mod demo;

@@ -11,7 +11,7 @@ const OLDEST_DRIVER: i32 = 12_020;
 
 pub const CUDA_FEATURES: Features = Features {
     subgroups: true,
-    subgroup_lanes: [32, 32],
+    widest_subgroup: 32,
     cooperative_tile: None,
     bf16_matmul: true,
     workgroup_bytes: 48 << 10,

@@ -22,8 +22,7 @@ pub enum DeviceKind {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Features {
     pub subgroups: bool,
-    /// The narrowest and the widest subgroup.
-    pub subgroup_lanes: [usize; 2],
+    pub widest_subgroup: usize,
     /// The side of a cooperative matrix with f16 inputs and f32 sums.
     pub cooperative_tile: Option<usize>,
     /// Whether Burn has a tensor-core matmul for bf16.
@@ -109,7 +108,7 @@ fn describe(api: Api, index: usize, instance: &wgpu::Instance, adapter: wgpu::Ad
     let binding_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     let features = Features {
         subgroups: adapter.features().contains(wgpu::Features::SUBGROUP),
-        subgroup_lanes: [info.subgroup_min_size as usize, info.subgroup_max_size as usize],
+        widest_subgroup: info.subgroup_max_size as usize,
         cooperative_tile: cooperative_tile(&adapter),
         bf16_matmul: false,
         workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,

@@ -137,7 +137,7 @@ impl Pass {
 
 /// One subgroup, whose lanes each hold whole heads.
 fn direct_variant(features: &Features) -> Variant {
-    Variant::new(Direct, features.subgroup_lanes[1].clamp(8, 32), 32, 32)
+    Variant::new(Direct, features.widest_subgroup.clamp(8, 32), 32, 32)
 }
 
 /// Three sequences of `qkv`, and their places.

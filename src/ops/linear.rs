@@ -122,7 +122,7 @@ impl Linear {
 
 impl Kernel for Linear {
     fn variants(&self, features: &Features) -> Vec<Variant> {
-        let widest = features.subgroup_lanes[1];
+        let widest = features.widest_subgroup;
         let rows = self.rows.min(64);
         let mut variants = vec![Variant::new(Direct, 64, rows, 256)];
         variants.extend((self.rows == MANY_ROWS).then_some(Variant::new(Library, 64, 8, 256)));
