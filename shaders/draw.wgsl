@@ -1,8 +1,9 @@
 // Draws one token for each row: temperature, top-k, top-p, then the inverse of the cumulative
 // distribution in id order. A workgroup takes one row.
 //
-// Both filters are a floor under the logits, found bit by bit. The k-th largest of the lanes' maxima
-// is at most the k-th largest logit, so usually only a short list above it has to be searched.
+// Both filters are a floor under the logits. The k-th largest of the lanes' maxima is at most the k-th
+// largest logit, so usually only a short list above it matters, and each entry is tried as the floor.
+// Otherwise the floor is found bit by bit over the whole row.
 
 struct Params {
     first_group: u32,
@@ -99,15 +100,19 @@ fn narrow(lane: u32, row_at: u32, lane_peak: f32) -> Candidates {
     return Candidates(row_at, is_listed, select(params.drawable, count, is_listed), peak);
 }
 
-// How many candidates reach `floor`, and their mass.
-fn tally(lane: u32, candidates: Candidates, floor: f32) -> vec2f {
+// How many candidates reach `floor`, and their mass, in every `stride`-th quad from `first`.
+fn tally_part(candidates: Candidates, floor: f32, first: u32, stride: u32) -> vec4f {
     var sums = vec4f();
-    for (var quad = lane; quad < ceil_div(candidates.count, 4u); quad += LANES) {
+    for (var quad = first; quad < ceil_div(candidates.count, 4u); quad += stride) {
         let values = candidate_quad(candidates, quad);
         sums.x += sum4(select(vec4f(), vec4f(1.0), values >= vec4f(floor)));
         sums.y += sum4(masses(candidates, values, floor));
     }
-    return workgroup_sum(lane, sums).xy;
+    return sums;
+}
+
+fn tally(lane: u32, candidates: Candidates, floor: f32) -> vec2f {
+    return workgroup_sum(lane, tally_part(candidates, floor, lane, LANES)).xy;
 }
 
 // Keys order as the floats that they stand for.
@@ -117,6 +122,14 @@ fn float_of(key: u32) -> f32 {
 
 // The highest floor whose tally still reaches `least`.
 fn highest_floor(lane: u32, candidates: Candidates, least: vec2f) -> f32 {
+    if (candidates.is_listed) {
+        var best = LOWEST;
+        for (var entry = lane; entry < candidates.count; entry += LANES) {
+            let reached = tally_part(candidates, list_logits[entry], 0u, 1u);
+            best = max(best, select(LOWEST, list_logits[entry], reached.x >= least.x && reached.y >= least.y));
+        }
+        return workgroup_max(lane, vec4f(best)).x;
+    }
     var key = 0u;
     for (var bit = 0x80000000u; bit > 0u; bit >>= 1u) {
         let reached = tally(lane, candidates, float_of(key | bit));
@@ -184,7 +197,8 @@ fn main(thread: Thread) {
         floor = highest_floor(lane, candidates, vec2f(f32(params.top_k), 0.0));
     }
     if (params.top_p < 1.0) {
-        floor = highest_floor(lane, candidates, vec2f(1.0, params.top_p * tally(lane, candidates, floor).y));
+        let needed = params.top_p * tally(lane, candidates, floor).y;
+        floor = max(floor, highest_floor(lane, candidates, vec2f(1.0, needed)));
     }
     var token = pick(lane, candidates, floor, dice[row].x);
     if (lane == 0u) {

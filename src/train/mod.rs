@@ -70,13 +70,14 @@ impl Trainer {
         Ok(Self { engine, experiment, decoder, learner, step: 0 })
     }
 
-    /// Trains to the last step, or until the run folder asks it to stop. After a failure too, the last whole step is saved.
+    /// Trains to the last step, or until the run folder asks it to stop. The last whole step is saved in any case.
     pub fn run(mut self, folder: &RunFolder, mut observe: impl FnMut(Event)) -> Result<Summary> {
         folder.write_config(self.settings())?;
         let mut monitor = Monitor::new(folder, &self.experiment, &mut observe);
         let trained = self.train(folder, &mut monitor);
         let saved = self.save(folder);
-        let ending = trained.and(saved);
+        // A failed save comes first, as a stop would hide it.
+        let ending = saved.and(trained);
         let evals = monitor.finish(&ending);
         ending.or_else(|error| if error.is::<Stopped>() { Ok(()) } else { Err(error) })?;
         Ok(Summary {
