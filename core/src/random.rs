@@ -10,6 +10,7 @@ pub enum Purpose {
     Rollouts = 3,
     Vote = 4,
     EvalRollouts = 5,
+    Holdout = 6,
 }
 
 /// The generator for one purpose at one step (or epoch) and one problem.

@@ -142,7 +142,7 @@ pub(crate) mod tests {
             answer: (answer != "_").then(|| answer.into()),
             ..Rollout::default()
         });
-        let problem = Problem { id: "1".into(), problem: "?".into(), gold: gold.map(String::from) };
+        let problem = Problem { id: "1".into(), problem: "?".into(), gold: gold.map(String::from), solution: None };
         Vote::hold(&problem, rollouts.collect(), settings, &mut generator(settings.seed, Purpose::Vote, 1, 0))
     }
 

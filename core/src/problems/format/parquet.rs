@@ -1,0 +1,111 @@
+//! Parquet. Only the columns that are needed are decoded.
+
+use super::Format;
+use crate::problems::table::{Cell, Place, Row, Table, check_nesting, check_row_count, nested_name};
+use crate::text::check_size;
+use anyhow::{Context, Result, anyhow, ensure};
+use parquet::basic::{ConvertedType, Repetition};
+use parquet::file::reader::{FileReader, SerializedFileReader};
+use parquet::record::{self, Field};
+use parquet::schema::types::Type;
+use std::{fs::File, panic, path::Path, sync::Once, thread};
+
+const UNREADABLE: &str = "the file is damaged, or is not Parquet";
+
+/// The file's columns. [`rows`] reads the rest.
+pub fn open(path: &Path) -> Result<Table> {
+    with_reader(path, |reader| {
+        let mut table = Table::new(Format::Parquet);
+        table.unread = Some(path.into());
+        add_columns(&mut table, "", reader.metadata().file_metadata().schema(), 1)?;
+        Ok(table)
+    })
+}
+
+fn add_columns(table: &mut Table, parent: &str, group: &Type, depth: usize) -> Result<()> {
+    check_nesting(depth)?;
+    for field in group.get_fields() {
+        let (name, info) = (nested_name(parent, field.name()), field.get_basic_info());
+        let is_nested = field.is_group()
+            && info.converted_type() == ConvertedType::NONE
+            && info.repetition() != Repetition::REPEATED;
+        table.column(&name, !is_nested);
+        if is_nested {
+            add_columns(table, &name, field, depth + 1)?;
+        }
+    }
+    Ok(())
+}
+
+pub fn rows(path: &Path, table: &Table, needed: &[usize]) -> Result<Vec<Row>> {
+    with_reader(path, |reader| {
+        let metadata = reader.metadata().file_metadata();
+        check_row_count(usize::try_from(metadata.num_rows()).context(UNREADABLE)?)?;
+        let is_needed = |field: &Type| {
+            let mut below = needed.iter().filter_map(|&column| table.name(column).strip_prefix(field.name()));
+            below.any(|rest| rest.is_empty() || rest.starts_with('.'))
+        };
+        let fields = metadata.schema().get_fields().iter().filter(|field| is_needed(field)).cloned().collect();
+        let projection = Type::group_type_builder(metadata.schema().name()).with_fields(fields).build()?;
+
+        let (mut rows, mut bytes) = (Vec::new(), 0);
+        for (number, record) in (1..).zip(reader.get_row_iter(Some(projection)).context(UNREADABLE)?) {
+            let mut row = Row { place: Place::Row(number), cells: Vec::new() };
+            bytes += add_cells(table, &mut row, "", record.context(UNREADABLE).context(Place::Row(number))?);
+            check_size(bytes as u64)?;
+            check_row_count(number)?;
+            rows.push(row);
+        }
+        ensure!(rows.len() as i64 == metadata.num_rows(), UNREADABLE);
+        Ok(rows)
+    })
+}
+
+/// Returns how many bytes of text were added.
+fn add_cells(table: &Table, row: &mut Row, parent: &str, record: record::Row) -> usize {
+    let mut bytes = 0;
+    for (key, field) in record.into_columns() {
+        let name = nested_name(parent, &key);
+        let cell = match field {
+            Field::Null => None,
+            Field::Str(text) => Cell::text(text),
+            Field::Bytes(data) => data.as_utf8().map_or(Some(Cell::Broken), |text| Cell::text(text.into())),
+            // Widened to JSON's f64, 0.1 would gain digits.
+            Field::Float(number) => Cell::text(number.to_string()),
+            Field::Double(number) => Cell::text(number.to_string()),
+            Field::ListInternal(_) => Some(Cell::List(field.to_json_value().to_string())),
+            Field::MapInternal(_) => Some(Cell::Nested),
+            Field::Group(record) => {
+                bytes += add_cells(table, row, &name, record);
+                Some(Cell::Nested)
+            }
+            other => Cell::text(other.to_string()),
+        };
+        if let Some(Cell::Text(text) | Cell::List(text)) = &cell {
+            bytes += text.len();
+        }
+        row.cells.extend(table.position(&name).zip(cell));
+    }
+    bytes
+}
+
+/// The library panics on some damaged files, and recurses as deep as the schema goes. So it gets a thread of its own
+/// with a large stack, whose panics become errors and print nothing.
+fn with_reader<T: Send>(path: &Path, read: impl FnOnce(&dyn FileReader) -> Result<T> + Send) -> Result<T> {
+    const THREAD: &str = "parquet reader";
+    static SILENCE: Once = Once::new();
+    SILENCE.call_once(|| {
+        let report = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| {
+            if thread::current().name() != Some(THREAD) {
+                report(panic);
+            }
+        }));
+    });
+    let file = File::open(path).context("cannot read the file")?;
+    thread::scope(|scope| {
+        let builder = thread::Builder::new().name(THREAD.into()).stack_size(64 << 20);
+        let reading = builder.spawn_scoped(scope, || read(&SerializedFileReader::new(file).context(UNREADABLE)?))?;
+        reading.join().unwrap_or_else(|_| Err(anyhow!(UNREADABLE)))
+    })
+}

@@ -1,0 +1,71 @@
+//! Finding the gold answer in what a file gives as the answer or the solution.
+
+use crate::answer::AnswerStyle;
+use anyhow::{Result, ensure};
+
+/// What tables write for a missing value.
+const MISSING: [&str; 4] = ["nan", "null", "n/a", "#n/a"];
+const SPREADSHEET_ERRORS: [&str; 6] = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#ERROR!"];
+
+/// The gold in an answer cell, and the cell's text if that is a worked solution.
+pub fn from_answer(answer: &str) -> Result<(Option<String>, Option<String>)> {
+    let answer = answer.trim();
+    ensure!(!SPREADSHEET_ERRORS.contains(&answer), "the answer is the spreadsheet error {answer}");
+    // `n/a` is also a quotient, but as an answer that is far rarer.
+    if MISSING.iter().any(|missing| answer.eq_ignore_ascii_case(missing)) {
+        return Ok((None, None));
+    }
+    let opening = answer.trim_start_matches(['$', ' ']);
+    let is_bare = opening.starts_with("\\boxed") || (opening.starts_with("####") && !answer.contains('\n'));
+    // `\boxed{1}, \boxed{2}` is one answer with two parts.
+    let has_parts = is_bare && answer.matches("\\boxed").count() > 1;
+    Ok(match marked_answer(answer).filter(|_| !has_parts) {
+        Some(gold) => (Some(plain_number(&gold).into()), (!is_bare).then(|| answer.into())),
+        None => (Some(plain_number(answer).into()), None),
+    })
+}
+
+pub fn from_solution(solution: &str) -> Option<String> {
+    let solution = solution.trim();
+    let gold = marked_answer(solution).or_else(|| is_decimal(solution, '.').then(|| solution.into()))?;
+    Some(plain_number(&gold).into())
+}
+
+/// What follows `####` on the last line, or else the last box.
+fn marked_answer(text: &str) -> Option<String> {
+    let after_hashes = text.rsplit_once("####").map(|(_, after)| after.trim());
+    let last_line = after_hashes.filter(|after| !after.is_empty() && !after.contains('\n'));
+    AnswerStyle::Boxed.extract(last_line.unwrap_or(text), true).or(last_line.map(String::from))
+}
+
+/// `27.0` is 27, and AIME's `025` is 25. Zeros that may be part of a string of digits stay: `011`, `0250`.
+fn plain_number(gold: &str) -> &str {
+    match gold.split_once('.') {
+        Some((whole, "0")) if is_decimal(gold, '.') => whole,
+        None if gold.len() == 3 && is_digits(gold) && gold.bytes().any(|digit| digit > b'1') => {
+            gold.trim_start_matches('0')
+        }
+        _ => gold,
+    }
+}
+
+/// Rewrites `2,5` as 2.5 if every gold is such a number and some comma cannot be one that groups thousands.
+pub fn read_decimal_commas(golds: Vec<&mut String>) {
+    let is_surely_decimal = |gold: &str| {
+        let groups_thousands = |(whole, rest): (&str, &str)| whole.len() <= 3 && whole != "0" && rest.len() == 3;
+        gold.trim_start_matches('-').split_once(',').is_some_and(|parts| !groups_thousands(parts))
+    };
+    if golds.iter().all(|gold| is_decimal(gold, ',')) && golds.iter().any(|gold| is_surely_decimal(gold)) {
+        for gold in golds {
+            *gold = plain_number(&gold.replace(',', ".")).into();
+        }
+    }
+}
+
+fn is_decimal(text: &str, point: char) -> bool {
+    text.strip_prefix('-').unwrap_or(text).splitn(2, point).all(is_digits)
+}
+
+fn is_digits(text: &str) -> bool {
+    !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
+}
