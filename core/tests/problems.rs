@@ -122,6 +122,7 @@ fn problems_alone_need_no_structure() {
         ("a.txt", "Let x be 2.\nFind 2x.\n\n\nIs 7 prime?", &["Let x be 2.\nFind 2x.", "Is 7 prime?"]),
         ("a.txt", "{1, 2} has how many subsets?", &["{1, 2} has how many subsets?"]),
         ("a.csv", "Problem\nAdd 1, 2\n\"Add 3, 4\"", &["Add 1, 2", "Add 3, 4"]),
+        ("a.jsonl", r#"{"problem": "\frac 1 2 \times\ttwo \\beta"}"#, &["\\frac 1 2 \\times\ttwo \\beta"]),
         ("a.json", r#"["a", "b"]"#, &["a", "b"]),
         ("a.json", r#"{"problems": ["a", "b"]}"#, &["a", "b"]),
         ("a.jsonl", r#"{"messages": [{"role": "user", "content": "a"}]}"#, &["a"]),
@@ -153,6 +154,9 @@ fn a_bad_file_is_refused_with_the_place_and_the_cause() {
         ("a.jsonl", rounds, "several rounds"),
         ("a.jsonl", &deep, "nested more than 32"),
         ("a.jsonl", "\n", "no problems"),
+        ("a.jsonl", r#"{"problem": "π \sqrt 2"}"#, "each backslash of LaTeX twice"),
+        ("a.json", "[\n\"a\",\n]", "Remove the comma"),
+        ("a.json", "// mine\n[]", "no comments"),
         ("a.json", "[\n{\"problem\": \"a\"},\n{\"problem\": null}]", "line 3 (row 2): no text"),
         ("a.json", r#"{"train": [{"problem": "a"}], "test": [{"problem": "b"}]}"#, "several keys (train, test)"),
         ("a.json", r#"{"problem": ["a", "b"], "answer": [1]}"#, "`answer` does not have the same rows"),
@@ -214,6 +218,7 @@ fn golds_are_tidied() {
     }
     let gold = |text| open("a.csv", text).unwrap().problems.remove(0).gold.unwrap();
     assert_eq!(gold("problem;answer\na;1,000\nb;2"), "1,000");
+    assert_eq!(gold("problem;answer\na;12.500\nb;1 234,5"), "12500");
     assert_eq!(gold("problem;answer\na;3,5\nb;\\pi"), "3,5");
     assert_eq!(gold("problem,label,solution\na,algebra,\\boxed{1}"), "1");
 }

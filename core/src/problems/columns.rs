@@ -22,6 +22,7 @@ const PROBLEM: [&[&str]; 3] = [
 ];
 /// A problem's column, and the columns that come before it where the file has them.
 const PREFACES: [(&str, &[&str]); 2] = [("question", &["body", "context", "passage"]), ("input", &["instruction"])];
+/// The first two surely mean the answer.
 const ANSWER: &[&str] = &[
     "answer",
     "target",

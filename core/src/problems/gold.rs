@@ -2,6 +2,7 @@
 
 use crate::answer::AnswerStyle;
 use anyhow::{Result, ensure};
+use regex::Regex;
 
 /// What tables write for a missing value.
 const MISSING: [&str; 4] = ["nan", "null", "n/a", "#n/a"];
@@ -27,7 +28,7 @@ pub fn from_answer(answer: &str) -> Result<(Option<String>, Option<String>)> {
 
 pub fn from_solution(solution: &str) -> Option<String> {
     let solution = solution.trim();
-    let gold = marked_answer(solution).or_else(|| is_decimal(solution, '.').then(|| solution.into()))?;
+    let gold = marked_answer(solution).or_else(|| is_decimal(solution).then(|| solution.into()))?;
     Some(plain_number(&gold).into())
 }
 
@@ -41,7 +42,7 @@ fn marked_answer(text: &str) -> Option<String> {
 /// `27.0` is 27, and AIME's `025` is 25. Zeros that may be part of a string of digits stay: `011`, `0250`.
 fn plain_number(gold: &str) -> &str {
     match gold.split_once('.') {
-        Some((whole, "0")) if is_decimal(gold, '.') => whole,
+        Some((whole, "0")) if is_decimal(gold) => whole,
         None if gold.len() == 3 && is_digits(gold) && gold.bytes().any(|digit| digit > b'1') => {
             gold.trim_start_matches('0')
         }
@@ -49,21 +50,22 @@ fn plain_number(gold: &str) -> &str {
     }
 }
 
-/// Rewrites `2,5` as 2.5 if every gold is such a number and some comma cannot be one that groups thousands.
+/// Rewrites `1.234,5` as 1234.5 if every gold is such a number and some comma cannot be one that groups thousands.
 pub fn read_decimal_commas(golds: Vec<&mut String>) {
-    let is_surely_decimal = |gold: &str| {
-        let groups_thousands = |(whole, rest): (&str, &str)| whole.len() <= 3 && whole != "0" && rest.len() == 3;
-        gold.trim_start_matches('-').split_once(',').is_some_and(|parts| !groups_thousands(parts))
-    };
-    if golds.iter().all(|gold| is_decimal(gold, ',')) && golds.iter().any(|gold| is_surely_decimal(gold)) {
+    let pattern = |pattern| Regex::new(pattern).expect("valid");
+    let continental = pattern(r"^-?(?:[0-9]+|[1-9][0-9]{0,2}(?:[.\s][0-9]{3})+)(?:,[0-9]+)?$");
+    let thousands = pattern(r"^-?[1-9][0-9]{0,2},[0-9]{3}$");
+    let is_surely_decimal = |gold: &str| gold.contains(',') && !thousands.is_match(gold);
+    if golds.iter().all(|gold| continental.is_match(gold)) && golds.iter().any(|gold| is_surely_decimal(gold)) {
         for gold in golds {
-            *gold = plain_number(&gold.replace(',', ".")).into();
+            let ungrouped = gold.replace(|sign: char| sign == '.' || sign.is_whitespace(), "");
+            *gold = plain_number(&ungrouped.replace(',', ".")).into();
         }
     }
 }
 
-fn is_decimal(text: &str, point: char) -> bool {
-    text.strip_prefix('-').unwrap_or(text).splitn(2, point).all(is_digits)
+fn is_decimal(text: &str) -> bool {
+    text.strip_prefix('-').unwrap_or(text).splitn(2, '.').all(is_digits)
 }
 
 fn is_digits(text: &str) -> bool {

@@ -1,14 +1,15 @@
 //! JSONL and JSON. Values stay raw until they are needed, which keeps a number's digits as they were written.
 
 use super::Format;
+use super::json_slips::{invalid, with_latex_restored, without_python_constants};
 use crate::problems::Columns;
 use crate::problems::table::{Cell, Place, Row, Table, check_nesting, listed, nested_name};
 use crate::text::line_breaks;
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use regex::{Captures, Regex};
+use anyhow::{Context, Result, bail, ensure};
+use regex::Regex;
 use serde::de::{Deserialize, Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
-use std::{borrow::Cow, fmt, sync::LazyLock};
+use std::{fmt, sync::LazyLock};
 
 pub fn looks_like(text: &str) -> bool {
     static START: LazyLock<Regex> =
@@ -26,28 +27,13 @@ pub fn parse(text: &str, columns: &Columns) -> Result<Table> {
         let Some(value) = stream.next() else { return Ok(table) };
         let place = Place::Line(lines.of(rest));
         // A row that lacks its end is noticed only on the next line.
-        let value = value.map_err(|error| anyhow!("{place}: the JSON that starts here is not valid: {error}"))?;
+        let value = value.map_err(|error| invalid(&error, &text)).context(place)?;
         let is_whole_file = table.columns.is_empty() && text[stream.byte_offset()..].trim().is_empty();
         if is_whole_file && let Some(table) = document(value, columns, &mut lines)? {
             return Ok(table);
         }
         add_row(&mut table, place, value)?;
     }
-}
-
-/// Python writes `NaN` for a missing number, and `Infinity`. JSON has neither.
-fn without_python_constants(text: &str) -> Cow<'_, str> {
-    static CONSTANT: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[:,\[] ?(?:NaN|-?Infinity)").expect("valid"));
-    static TOKEN: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r#""(?:[^"\\\n]|\\.)*"|NaN|-?Infinity"#).expect("valid"));
-    if !CONSTANT.is_match(text) {
-        return text.into();
-    }
-    TOKEN.replace_all(text, |token: &Captures| match &token[0] {
-        "NaN" => "null".into(),
-        string if string.starts_with('"') => string.into(),
-        infinity => format!("\"{infinity}\""),
-    })
 }
 
 /// The table in a file that is one JSON value, unless that value is a single row.
@@ -141,7 +127,7 @@ fn add_cell(table: &mut Table, row: &mut Row, name: &str, value: &RawValue, dept
 
 fn cell(value: &RawValue) -> Option<Cell> {
     match value.get().as_bytes()[0] {
-        b'"' => serde_json::from_str(value.get()).map_or(Some(Cell::Broken), Cell::text),
+        b'"' => serde_json::from_str(value.get()).map(with_latex_restored).map_or(Some(Cell::Broken), Cell::text),
         b'[' => Some(Cell::List(value.get().into())),
         b'{' => Some(Cell::Nested),
         b'n' => None,

@@ -2,6 +2,7 @@
 
 mod delimited;
 pub mod json;
+mod json_slips;
 pub mod parquet;
 mod plain;
 

@@ -4,7 +4,7 @@ use super::Format;
 use crate::problems::table::{Cell, Place, Row, Table, check_nesting, check_row_count, nested_name};
 use crate::text::check_size;
 use anyhow::{Context, Result, anyhow, ensure};
-use parquet::basic::{ConvertedType, Repetition};
+use parquet::basic::{Compression, ConvertedType, Repetition};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{self, Field};
 use parquet::schema::types::Type;
@@ -41,6 +41,11 @@ pub fn rows(path: &Path, table: &Table, needed: &[usize]) -> Result<Vec<Row>> {
     with_reader(path, |reader| {
         let metadata = reader.metadata().file_metadata();
         check_row_count(usize::try_from(metadata.num_rows()).context(UNREADABLE)?)?;
+        let mut chunks = reader.metadata().row_groups().iter().flat_map(|group| group.columns());
+        ensure!(
+            !chunks.any(|chunk| matches!(chunk.compression(), Compression::BROTLI(_) | Compression::LZO)),
+            "Brotli and LZO cannot be read; save the file with Snappy, Zstandard, gzip or LZ4"
+        );
         let is_needed = |field: &Type| {
             let mut below = needed.iter().filter_map(|&column| table.name(column).strip_prefix(field.name()));
             below.any(|rest| rest.is_empty() || rest.starts_with('.'))
@@ -73,6 +78,7 @@ fn add_cells(table: &Table, row: &mut Row, parent: &str, record: record::Row) ->
             // Widened to JSON's f64, 0.1 would gain digits.
             Field::Float(number) => Cell::text(number.to_string()),
             Field::Double(number) => Cell::text(number.to_string()),
+            Field::Decimal(_) => Cell::text(field.to_string().trim_end_matches('.').into()),
             Field::ListInternal(_) => Some(Cell::List(field.to_json_value().to_string())),
             Field::MapInternal(_) => Some(Cell::Nested),
             Field::Group(record) => {
