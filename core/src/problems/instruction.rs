@@ -28,7 +28,10 @@ pub fn requested_style(problem: &str) -> Option<AnswerStyle> {
         (
             AnswerStyle::AnswerLine,
             &[
-                r#"\b(?:line|form|format|end|ending|finish|conclude)\b~(?::\s*|\b(?:form|format|with|after) )["'`*]*(?:final )?answer:"#,
+                concat!(
+                    r"\b(?:line|form|format|end|ending|finish|conclude)\b~",
+                    r#"(?::\s*|\b(?:form|format|with|after) )["'`*]*(?:final )?answer:"#
+                ),
                 r#"\b(?:answer|line|response|write)\b~["'`](?:final )?answer:"#,
             ],
         ),
