@@ -44,7 +44,7 @@ pub fn without_thinking(text: &str, starts_thinking: bool) -> String {
 }
 
 /// The content of the closed `\boxed{…}` that opens last.
-fn last_box(text: &str) -> Option<&str> {
+pub fn last_box(text: &str) -> Option<&str> {
     let mut open_braces: Vec<Option<usize>> = Vec::new();
     let mut last: Option<(usize, usize)> = None;
     let mut bytes = text.bytes().enumerate();

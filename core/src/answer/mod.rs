@@ -2,6 +2,8 @@
 
 mod equivalence;
 mod extract;
+mod group;
 
 pub use equivalence::AnswerKey;
-pub use extract::{AnswerStyle, without_thinking};
+pub use extract::{AnswerStyle, last_box, without_thinking};
+pub use group::group;
