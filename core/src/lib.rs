@@ -2,7 +2,10 @@
 
 pub mod answer;
 pub mod device_choice;
+pub mod intervals;
+pub mod looping;
 pub mod problems;
+pub mod prompt;
 pub mod random;
 pub mod run;
 pub mod scores;

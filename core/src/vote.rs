@@ -1,7 +1,10 @@
 //! The majority vote on one problem, and the choice of reference and targets.
 
-use crate::answer::AnswerKey;
-use crate::problems::Problem;
+use crate::answer::{self, AnswerKey, AnswerStyle, without_thinking};
+use crate::looping::ends_in_loop;
+use crate::problems::{Completed, Problem};
+use crate::prompt::answer_style;
+use crate::random::{Purpose, generator};
 use crate::settings::{ReferenceRule, Settings, TargetRule};
 use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
@@ -10,13 +13,15 @@ use std::cmp::Reverse;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {
-    /// The sampled ids, with the end token if there was one.
+    /// The sampled ids, with the end token if there was one. Empty for a completion that was made elsewhere.
     pub tokens: Vec<u32>,
     pub text: String,
     /// Summed over `tokens`, at temperature 1.
     pub logprob: f64,
     /// False if it was cut off.
     pub finished: bool,
+    #[serde(default)]
+    pub looping: bool,
     pub answer: Option<String>,
     /// Rollouts with equivalent answers share a group.
     pub group: Option<usize>,
@@ -24,14 +29,73 @@ pub struct Rollout {
     pub correct: Option<bool>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+impl Rollout {
+    /// Finds the answer, and any loop. `starts_thinking` is for a prompt that has opened a think block.
+    pub fn read(text: String, tokens: Vec<u32>, finished: bool, style: AnswerStyle, starts_thinking: bool) -> Self {
+        let answer = style.extract(&without_thinking(&text, starts_thinking), finished);
+        let looping = if tokens.is_empty() {
+            ends_in_loop(&Vec::from_iter(text.split_whitespace()))
+        } else {
+            ends_in_loop(&tokens)
+        };
+        Self { tokens, text, finished, looping, answer, ..Self::default() }
+    }
+
+    /// In tokens, or in words if it has no tokens.
+    pub fn length(&self) -> usize {
+        if self.tokens.is_empty() { self.text.split_whitespace().count() } else { self.tokens.len() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Outcome {
     NoAnswer,
     NoMajority,
     Unanimous,
     TooLong,
+    /// `grpo`: no rollout is right.
+    NoReward,
     Trained,
+}
+
+impl Outcome {
+    pub const ALL: [Self; 6] =
+        [Self::Trained, Self::Unanimous, Self::NoMajority, Self::NoAnswer, Self::TooLong, Self::NoReward];
+
+    /// What a vote comes to, given the sizes of its groups.
+    pub fn of(group_sizes: &[usize], rollouts: usize, threshold: f64) -> Self {
+        match group_sizes.iter().max() {
+            None => Self::NoAnswer,
+            Some(&largest) if (largest as f64 / rollouts as f64) < threshold => Self::NoMajority,
+            Some(_) if group_sizes.len() == 1 => Self::Unanimous,
+            Some(_) => Self::Trained,
+        }
+    }
+
+    pub fn label(self) -> &'static str {
+        match self {
+            Self::NoAnswer => "no answer",
+            Self::NoMajority => "no majority",
+            Self::Unanimous => "unanimous",
+            Self::TooLong => "too long",
+            Self::NoReward => "no reward",
+            Self::Trained => "trained",
+        }
+    }
+}
+
+/// How the teacher saw one target. The lists have an entry for each of its tokens.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Correction {
+    /// The target's index among the rollouts.
+    pub rollout: usize,
+    /// The tokens' texts. A character of several tokens belongs to its last, and an end token is empty.
+    pub pieces: Vec<String>,
+    /// KL(teacher ‖ student), with no cap.
+    pub kl: Vec<f32>,
+    /// The teacher's three likeliest tokens, with their probabilities.
+    pub teacher: Vec<[(String, f32); 3]>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -43,40 +107,42 @@ pub struct Vote {
     /// The largest group's answer, whether or not it passes the threshold.
     pub majority: Option<String>,
     pub majority_correct: Option<bool>,
+    /// The rollout that the teacher is shown.
     pub reference: Option<usize>,
+    /// What the teacher is shown if that is none of these rollouts. For `sft`, the solution that is trained on.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub reference_text: Option<String>,
     pub targets: Vec<usize>,
+    /// Empty for `sft`, which samples nothing.
     pub rollouts: Vec<Rollout>,
+    /// One for each target, once it has been scored by a teacher.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub corrections: Vec<Correction>,
 }
 
 impl Vote {
     /// Groups and grades the rollouts by their `answer`, and decides what would be trained on.
     pub fn hold(problem: &Problem, mut rollouts: Vec<Rollout>, settings: &Settings, rng: &mut impl Rng) -> Self {
         let groups = group_and_grade(&mut rollouts, problem.gold.as_deref());
-        let largest = groups.iter().map(Vec::len).max().unwrap_or(0);
-        let leaders: Vec<&Vec<usize>> = groups.iter().filter(|members| members.len() == largest).collect();
+        let sizes: Vec<usize> = groups.iter().map(Vec::len).collect();
+        let leaders: Vec<&Vec<usize>> =
+            groups.iter().filter(|members| Some(&members.len()) == sizes.iter().max()).collect();
         let agreeing: &[usize] = leaders.choose(rng).map_or(&[], |members| members);
-        let outcome = if groups.is_empty() {
-            Outcome::NoAnswer
-        } else if (largest as f64 / rollouts.len() as f64) < settings.threshold {
-            Outcome::NoMajority
-        } else if groups.len() == 1 {
-            Outcome::Unanimous
-        } else {
-            Outcome::Trained
-        };
+        let outcome = Outcome::of(&sizes, rollouts.len(), settings.threshold);
 
         let (mut reference, mut targets) = (None, Vec::new());
         if outcome == Outcome::Trained {
             let dissenting = groups.iter().flatten().copied().filter(|index| !agreeing.contains(index));
             targets = ranked(dissenting.collect(), settings.target, &rollouts, rng);
             targets.truncate(settings.targets);
-            let mut first_agreeing = |rule| ranked(agreeing.to_vec(), rule, &rollouts, rng)[0];
-            reference = Some(match settings.reference {
+            let mut first_agreeing = |rule| Some(ranked(agreeing.to_vec(), rule, &rollouts, rng)[0]);
+            reference = match settings.reference {
                 ReferenceRule::Longest => first_agreeing(TargetRule::Longest),
                 ReferenceRule::Shortest => first_agreeing(TargetRule::Shortest),
                 ReferenceRule::Random => first_agreeing(TargetRule::Random),
-                ReferenceRule::Dissent => targets[0],
-            });
+                ReferenceRule::Dissent => Some(targets[0]),
+                ReferenceRule::Answer | ReferenceRule::OtherProblem | ReferenceRule::None => None,
+            };
         }
         let winner = agreeing.first().map(|&index| &rollouts[index]);
         Self {
@@ -85,45 +151,64 @@ impl Vote {
             gold: problem.gold.clone(),
             outcome,
             majority: winner.and_then(|rollout| rollout.answer.clone()),
-            majority_correct: problem
-                .gold
-                .as_ref()
-                .map(|_| winner.is_some_and(|rollout| rollout.correct == Some(true))),
+            majority_correct: (problem.gold.is_some() && !rollouts.is_empty())
+                .then(|| winner.is_some_and(|rollout| rollout.correct == Some(true))),
             reference,
+            reference_text: None,
             targets,
             rollouts,
+            corrections: Vec::new(),
         }
     }
 
-    /// Withdraws the problem from training because the teacher's prompt and a target do not fit the context.
-    pub fn mark_too_long(&mut self) {
-        (self.outcome, self.reference, self.targets) = (Outcome::TooLong, None, Vec::new());
+    /// The vote on completions that were made elsewhere. `place` is the problem's among those voted on.
+    pub fn on_completions(Completed { problem, completions }: Completed, place: usize, settings: &Settings) -> Self {
+        let style = answer_style(settings, &problem.problem);
+        let rollouts =
+            completions.into_iter().map(|one| Rollout::read(one.text, Vec::new(), one.finished, style, false));
+        Self::hold(&problem, rollouts.collect(), settings, &mut generator(settings.seed, Purpose::Vote, 1, place))
+    }
+
+    /// The rollouts in each group.
+    pub fn group_sizes(&self) -> Vec<usize> {
+        let groups = || self.rollouts.iter().filter_map(|rollout| rollout.group);
+        (0..=groups().max().unwrap_or(0))
+            .map(|group| groups().filter(|&other| other == group).count())
+            .filter(|&size| size > 0)
+            .collect()
+    }
+
+    /// The group that won, whether or not it passes the threshold.
+    pub fn majority_group(&self) -> Option<usize> {
+        self.rollouts.iter().find(|rollout| rollout.answer == self.majority)?.group
+    }
+
+    /// Withdraws the problem from training.
+    pub fn withdraw(&mut self, outcome: Outcome) {
+        (self.outcome, self.reference, self.reference_text, self.targets) = (outcome, None, None, Vec::new());
     }
 }
 
 /// Fills in `group` and `correct`, and returns each group's members.
 fn group_and_grade(rollouts: &mut [Rollout], gold: Option<&str>) -> Vec<Vec<usize>> {
     let gold = gold.map(AnswerKey::of);
-    let mut groups: Vec<(AnswerKey, Vec<usize>)> = Vec::new();
-    for (index, rollout) in rollouts.iter_mut().enumerate() {
-        let key = rollout.answer.as_deref().map(AnswerKey::of);
-        rollout.correct = gold.as_ref().map(|gold| key.as_ref() == Some(gold));
-        rollout.group = key.map(|key| {
-            let group = groups.iter().position(|(known, _)| *known == key).unwrap_or(groups.len());
-            if group == groups.len() {
-                groups.push((key, Vec::new()));
-            }
-            groups[group].1.push(index);
-            group
-        });
+    let (answering, keys): (Vec<usize>, Vec<AnswerKey>) = (rollouts.iter().enumerate())
+        .filter_map(|(index, rollout)| Some((index, AnswerKey::of(rollout.answer.as_deref()?))))
+        .unzip();
+    rollouts.iter_mut().for_each(|rollout| rollout.correct = gold.as_ref().map(|_| false));
+    let mut groups: Vec<Vec<usize>> = Vec::new();
+    for ((index, key), group) in answering.into_iter().zip(&keys).zip(answer::group(&keys)) {
+        (rollouts[index].group, rollouts[index].correct) = (Some(group), gold.as_ref().map(|gold| key == gold));
+        groups.resize(groups.len().max(group + 1), Vec::new());
+        groups[group].push(index);
     }
-    groups.into_iter().map(|(_, members)| members).collect()
+    groups
 }
 
 fn ranked(mut indices: Vec<usize>, rule: TargetRule, rollouts: &[Rollout], rng: &mut impl Rng) -> Vec<usize> {
     match rule {
-        TargetRule::Longest => indices.sort_by_key(|&index| (Reverse(rollouts[index].tokens.len()), index)),
-        TargetRule::Shortest => indices.sort_by_key(|&index| (rollouts[index].tokens.len(), index)),
+        TargetRule::Longest => indices.sort_by_cached_key(|&index| (Reverse(rollouts[index].length()), index)),
+        TargetRule::Shortest => indices.sort_by_cached_key(|&index| (rollouts[index].length(), index)),
         TargetRule::Random => indices.shuffle(rng),
     }
     indices
@@ -132,7 +217,6 @@ fn ranked(mut indices: Vec<usize>, rule: TargetRule, rollouts: &[Rollout], rng: 
 #[cfg(test)]
 pub(crate) mod tests {
     use super::*;
-    use crate::random::{Purpose, generator};
 
     /// A vote on `answers`, where `_` is none and each rollout is one token longer than the last.
     pub fn vote_on(answers: &str, gold: Option<&str>, settings: &Settings) -> Vote {
@@ -142,7 +226,8 @@ pub(crate) mod tests {
             answer: (answer != "_").then(|| answer.into()),
             ..Rollout::default()
         });
-        let problem = Problem { id: "1".into(), problem: "?".into(), gold: gold.map(String::from), solution: None };
+        let problem =
+            Problem { id: "1".into(), problem: "?".into(), gold: gold.map(String::from), ..Problem::default() };
         Vote::hold(&problem, rollouts.collect(), settings, &mut generator(settings.seed, Purpose::Vote, 1, 0))
     }
 

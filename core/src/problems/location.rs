@@ -1,6 +1,5 @@
 //! Where problems are: in a file, or on the Hugging Face Hub under an address or a short name.
 
-use super::Columns;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 
@@ -11,7 +10,6 @@ pub enum Location {
     Hub {
         dataset: String,
         files: Vec<String>,
-        columns: Columns,
     },
 }
 
@@ -117,6 +115,6 @@ impl Location {
 
     fn hub(dataset: &str, files: &[&str]) -> Self {
         let files = files.iter().map(|file| file.to_string()).collect();
-        Self::Hub { dataset: dataset.into(), files, columns: Columns::default() }
+        Self::Hub { dataset: dataset.into(), files }
     }
 }

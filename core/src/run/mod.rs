@@ -1,139 +1,192 @@
 //! The run folder: all that a trainer produces, and the only link between it and anything that watches.
+//!
+//! Anyone may read a [`RunFolder`]. Only the one [`RunWriter`] that holds its lock changes it.
 
+mod files;
 mod records;
+mod tensorboard;
+mod writer;
 
-pub use records::{EvalRecord, Manifest, Phase, Status, StepRecord};
+pub use files::{json_lines, read_lines, replace};
+pub use records::{EvalRecord, Manifest, Phase, RunKind, Status, StepRecord};
+pub use writer::RunWriter;
 
-use crate::{settings::Settings, vote::Vote};
+use crate::{settings::Settings, text, vote::Vote};
 use anyhow::{Context, Result, ensure};
-use serde::Serialize;
-use std::fs::{self, File, OpenOptions};
-use std::io::{self, Write};
+use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 pub const FORMAT_VERSION: u32 = 1;
 
-#[derive(Clone, Debug)]
+const MANIFEST: &str = "run.json";
+const CONFIG: &str = "config.toml";
+const STATUS: &str = "status.json";
+const METRICS: &str = "metrics.jsonl";
+const EVALS: &str = "evals.jsonl";
+const STOP: &str = "stop";
+const LOCK: &str = "lock";
+const CHECKPOINTS: &str = "checkpoints";
+const VOTES: &str = "votes";
+const EVAL_VOTES: &str = "eval-votes";
+const PENDING: &str = "pending";
+
+#[derive(Clone, Debug, PartialEq)]
 pub struct RunFolder {
     path: PathBuf,
+    kind: RunKind,
+}
+
+/// One set of votes. Rounds sort in the order they happen in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Round {
+    pub step: usize,
+    /// For an evaluation, its file, from 1.
+    pub eval_file: Option<usize>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct RoundFile {
+    pub round: Round,
+    /// JSON lines of [`Vote`].
+    pub path: PathBuf,
+    /// It grows as problems finish, in any order, and is removed once the whole round has been written.
+    pub is_pending: bool,
+}
+
+impl Round {
+    pub fn training(step: usize) -> Self {
+        Self { step, eval_file: None }
+    }
+
+    fn relative_path(self) -> PathBuf {
+        match self.eval_file {
+            None => Path::new(VOTES).join(format!("step-{:06}.jsonl", self.step)),
+            Some(file) => Path::new(EVAL_VOTES).join(format!("step-{:06}-{file}.jsonl", self.step)),
+        }
+    }
+
+    fn named(name: &str) -> Option<Self> {
+        let mut numbers = name.strip_prefix("step-")?.strip_suffix(".jsonl")?.split('-').map(str::parse);
+        Some(Self { step: numbers.next()?.ok()?, eval_file: numbers.next().transpose().ok()? })
+    }
 }
 
 impl RunFolder {
+    pub fn open(path: &Path) -> Result<Self> {
+        let file = path.join(MANIFEST);
+        ensure!(file.exists(), "{} is not a run folder: it has no {MANIFEST}", path.display());
+        let manifest: Manifest =
+            serde_json::from_str(&text::read(&file)?).with_context(|| format!("cannot read {}", file.display()))?;
+        ensure!(
+            manifest.format <= FORMAT_VERSION,
+            "{} was made by uopsd {}, in a newer format; upgrade uopsd",
+            path.display(),
+            manifest.uopsd
+        );
+        Ok(Self { path: std::path::absolute(path)?, kind: manifest.kind })
+    }
+
     /// Refuses a `path` that holds anything.
     pub fn check_unused(path: &Path) -> Result<()> {
         let is_unused = !path.exists() || fs::read_dir(path).is_ok_and(|mut entries| entries.next().is_none());
-        ensure!(is_unused, "{} already exists and is not an empty folder; choose another --out", path.display());
+        let remedy = if Self::open(path).is_ok() { ", or continue it with `uopsd resume`" } else { "" };
+        ensure!(
+            is_unused,
+            "{} already exists and is not an empty folder; choose another --out{remedy}",
+            path.display()
+        );
         Ok(())
-    }
-
-    /// Claims a new or empty folder.
-    pub fn create(path: &Path) -> Result<Self> {
-        Self::check_unused(path)?;
-        let manifest = Manifest { format: FORMAT_VERSION, uopsd: env!("CARGO_PKG_VERSION").into() };
-        let line = json_lines([manifest])?;
-        // Of two trainers that race for the folder, only one can create the manifest.
-        fs::create_dir_all(path)
-            .and_then(|()| File::create_new(path.join("run.json"))?.write_all(&line))
-            .with_context(|| format!("cannot start a run in {}", path.display()))?;
-        Ok(Self { path: std::path::absolute(path)? })
     }
 
     pub fn path(&self) -> &Path {
         &self.path
     }
 
+    pub fn kind(&self) -> RunKind {
+        self.kind
+    }
+
+    /// The model and problems that a demo run holds are found in it, wherever it has been moved to.
+    pub fn settings(&self) -> Result<Settings> {
+        let mut settings = Settings::from_file(&self.path.join(CONFIG), None)?;
+        // The paths may be another system's.
+        let former_folder = settings.model.strip_suffix("model").filter(|folder| folder.ends_with(['/', '\\']));
+        if let Some(former) = former_folder.map(str::to_owned).filter(|_| self.path.join("model").is_dir()) {
+            settings.model = self.path.join("model").display().to_string();
+            for file in settings.problems.iter_mut().chain(&mut settings.eval_problems) {
+                if let Some(name) = file.to_str().and_then(|file| file.strip_prefix(&former)) {
+                    *file = self.path.join(name);
+                }
+            }
+        }
+        settings.check().with_context(|| format!("in {}", self.path.join(CONFIG).display()))?;
+        Ok(settings)
+    }
+
+    /// None before the trainer has written one.
+    pub fn status(&self) -> Result<Option<Status>> {
+        Ok(read_lines(&self.path.join(STATUS))?.pop())
+    }
+
+    pub fn metrics(&self) -> Result<Vec<StepRecord>> {
+        read_lines(&self.path.join(METRICS))
+    }
+
+    pub fn evals(&self) -> Result<Vec<EvalRecord>> {
+        read_lines(&self.path.join(EVALS))
+    }
+
     pub fn checkpoint(&self, step: usize) -> PathBuf {
-        self.path.join("checkpoints").join(format!("step-{step:06}"))
+        self.path.join(CHECKPOINTS).join(format!("step-{step:06}"))
+    }
+
+    /// The steps that have one, in order.
+    pub fn checkpoints(&self) -> Vec<usize> {
+        let names = names_in(&self.path.join(CHECKPOINTS));
+        let mut steps: Vec<usize> = names.filter_map(|name| name.strip_prefix("step-")?.parse().ok()).collect();
+        steps.sort();
+        steps
+    }
+
+    /// In order, the one in progress included.
+    pub fn rounds(&self) -> Vec<RoundFile> {
+        let mut files = Vec::new();
+        // A round that ends meanwhile is then listed twice, and not missed.
+        for (root, is_pending) in [(self.path.join(PENDING), true), (self.path.clone(), false)] {
+            let names = names_in(&root.join(VOTES)).chain(names_in(&root.join(EVAL_VOTES)));
+            let rounds = names.filter_map(|name| Round::named(&name));
+            files.extend(rounds.map(|round| RoundFile { round, path: root.join(round.relative_path()), is_pending }));
+        }
+        files.sort_by_key(|file| (file.round, file.is_pending));
+        files.dedup_by_key(|file| file.round);
+        files
+    }
+
+    /// Those of `round` that are done: all, some or none.
+    pub fn votes(&self, round: Round) -> Result<Vec<Vote>> {
+        let whole = self.path.join(round.relative_path());
+        read_lines(&if whole.exists() { whole } else { self.pending(round) })
+    }
+
+    /// Whether a process is working on it. The system releases a dead one's lock.
+    pub fn is_live(&self) -> bool {
+        File::open(self.path.join(LOCK))
+            .is_ok_and(|lock| matches!(lock.try_lock_shared(), Err(TryLockError::WouldBlock)))
+    }
+
+    pub fn request_stop(&self) -> Result<()> {
+        files::append(&self.path.join(STOP), b"")
     }
 
     pub fn stop_requested(&self) -> bool {
-        self.path.join("stop").exists()
+        self.path.join(STOP).exists()
     }
 
-    pub fn write_config(&self, settings: &Settings) -> Result<()> {
-        replace(&self.path.join("config.toml"), toml::to_string(settings)?.as_bytes())
-    }
-
-    pub fn write_status(&self, status: &Status) -> Result<()> {
-        replace(&self.path.join("status.json"), &json_lines([status])?)
-    }
-
-    /// The votes go first, so that a step listed in `metrics.jsonl` is whole.
-    pub fn write_step(&self, record: &StepRecord, votes: &[Vote]) -> Result<()> {
-        replace(&self.path.join("votes").join(format!("step-{:06}.jsonl", record.step)), &json_lines(votes)?)?;
-        self.append("metrics.jsonl", record)
-    }
-
-    /// `file_number` counts the evaluation files from 1.
-    pub fn write_eval(&self, record: &EvalRecord, file_number: usize, votes: &[Vote]) -> Result<()> {
-        let name = format!("step-{:06}-{file_number}.jsonl", record.step);
-        replace(&self.path.join("eval-votes").join(name), &json_lines(votes)?)?;
-        self.append("evals.jsonl", record)
-    }
-
-    /// `fill` writes into a folder that takes the checkpoint's name only once it is complete.
-    pub fn write_checkpoint(&self, step: usize, fill: impl FnOnce(&Path) -> Result<()>) -> Result<()> {
-        let (partial, whole) = (self.path.join("checkpoints").join(".partial"), self.checkpoint(step));
-        let write = || -> Result<()> {
-            fs::create_dir_all(&partial)?;
-            fill(&partial)?;
-            Ok(fs::rename(&partial, &whole)?)
-        };
-        write().with_context(|| format!("cannot write {}", whole.display()))
-    }
-
-    fn append(&self, name: &str, record: &impl Serialize) -> Result<()> {
-        let (path, line) = (self.path.join(name), json_lines([record])?);
-        let file = OpenOptions::new().create(true).append(true).open(&path);
-        file.and_then(|mut file| file.write_all(&line)).with_context(|| format!("cannot write {}", path.display()))
+    fn pending(&self, round: Round) -> PathBuf {
+        self.path.join(PENDING).join(round.relative_path())
     }
 }
 
-fn json_lines(rows: impl IntoIterator<Item = impl Serialize>) -> Result<Vec<u8>> {
-    let mut text = String::new();
-    for row in rows {
-        text += &serde_json::to_string(&row)?;
-        text.push('\n');
-    }
-    // Python's `splitlines` also breaks at these, and JSON allows them unescaped.
-    let escaped = text.replace('\u{85}', "\\u0085").replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029");
-    Ok(escaped.into_bytes())
-}
-
-/// Writes a file so that a reader sees either the old content or the new.
-pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
-    let write = || -> io::Result<()> {
-        fs::create_dir_all(path.parent().expect("a file has a folder"))?;
-        let partial = path.with_extension(format!("partial-{}", std::process::id()));
-        fs::write(&partial, content)?;
-        fs::rename(partial, path)
-    };
-    write().with_context(|| format!("cannot write {}", path.display()))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_run_is_never_overwritten() {
-        let folder = tempfile::tempdir().unwrap();
-        RunFolder::create(folder.path()).unwrap();
-        assert!(RunFolder::create(folder.path()).unwrap_err().to_string().contains("already exists"));
-    }
-
-    #[test]
-    fn a_failed_checkpoint_does_not_appear() {
-        let folder = tempfile::tempdir().unwrap();
-        let run = RunFolder::create(folder.path()).unwrap();
-        assert!(run.write_checkpoint(3, |_| anyhow::bail!("disk full")).is_err());
-        assert!(!run.checkpoint(3).exists());
-    }
-
-    #[test]
-    fn unicode_line_breaks_stay_inside_their_line() {
-        let line = String::from_utf8(json_lines(["a\u{2028}b\u{85}"]).unwrap()).unwrap();
-        assert!(line.is_ascii());
-        assert_eq!(serde_json::from_str::<String>(&line).unwrap(), "a\u{2028}b\u{85}");
-    }
+fn names_in(folder: &Path) -> impl Iterator<Item = String> + use<> {
+    fs::read_dir(folder).into_iter().flatten().flatten().filter_map(|entry| entry.file_name().into_string().ok())
 }

@@ -1,46 +1,84 @@
 //! The range of each setting.
 
-use super::Settings;
-use anyhow::{Result, ensure};
+use super::{PerFile, ReferenceRule, Settings};
+use anyhow::{Result, bail};
+
+/// An impossible value.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Mistake {
+    pub key: &'static str,
+    pub message: String,
+}
 
 impl Settings {
     /// Refuses an impossible value by name.
     pub fn check(&self) -> Result<()> {
-        for (name, value, least, most) in [
-            ("steps", self.steps, 1, 999_999),
-            ("problems_per_step", self.problems_per_step, 1, 65_536),
-            ("rollouts", self.rollouts, 1, 4096),
-            ("targets", self.targets, 1, 4096),
-            ("max_new_tokens", self.max_new_tokens, 1, 1 << 20),
-            ("rank", self.rank, 1, 1024),
-            ("checkpoint_every", self.checkpoint_every, 1, 999_999),
-            ("eval_every", self.eval_every, 1, 999_999),
-            ("eval_samples", self.eval_samples, 1, 4096),
-            ("eval_max_new_tokens", self.eval_max_new_tokens.unwrap_or(1), 1, 1 << 22),
-        ] {
-            ensure!((least..=most).contains(&value), "`{name}` is {value}; it must be from {least} to {most}");
+        match self.mistakes().into_iter().next() {
+            Some(mistake) => bail!(mistake.message),
+            None => Ok(()),
         }
-        for (name, value, zero_is_allowed, most) in [
+    }
+
+    pub fn mistakes(&self) -> Vec<Mistake> {
+        let mut mistakes = Vec::new();
+        let mut require = |is_met: bool, key, problem: &str| {
+            mistakes.extend((!is_met).then(|| Mistake { key, message: format!("`{key}` {problem}") }));
+        };
+        let counts = [
+            ("steps", self.steps, 999_999),
+            ("problems_per_step", self.problems_per_step, 65_536),
+            ("rollouts", self.rollouts, 4096),
+            ("targets", self.targets, 4096),
+            ("max_new_tokens", self.max_new_tokens, 1 << 20),
+            ("rank", self.rank, 1024),
+            ("checkpoint_every", self.checkpoint_every, 999_999),
+            ("eval_every", self.eval_every, 999_999),
+            ("eval_max_new_tokens", self.eval_max_new_tokens.unwrap_or(1), 1 << 22),
+        ];
+        let samples = self.eval_samples.counts().iter().map(|&count| ("eval_samples", count, 4096));
+        for (key, value, most) in counts.into_iter().chain(samples) {
+            let nearest = value.clamp(1, most);
+            require(
+                value == nearest,
+                key,
+                &format!("is {value}; it goes from 1 to {most}, so the nearest is {nearest}"),
+            );
+        }
+        for (key, value, zero_is_allowed, most) in [
             ("temperature", self.temperature, true, 100.0),
-            ("eval_temperature", self.eval_temperature(), true, 100.0),
+            ("eval_temperature", self.eval_temperature.unwrap_or(0.0), true, 100.0),
             ("top_p", self.top_p, false, 1.0),
             ("threshold", self.threshold, true, 1.0),
             ("loss_temperature", self.loss_temperature, false, 100.0),
             ("clip", self.clip, true, 1e9),
+            ("beta", self.beta, true, 1.0),
             ("teacher_ema", self.teacher_ema, true, 1.0),
             ("alpha", self.alpha, false, 1e9),
             ("lr", self.lr, true, 1.0),
             ("max_grad_norm", self.max_grad_norm, false, 1e30),
         ] {
             let least = if zero_is_allowed { "at least 0" } else { "above 0" };
-            let is_in_range = (value > 0.0 || (zero_is_allowed && value == 0.0)) && value <= most;
-            ensure!(is_in_range, "`{name}` is {value}; it must be {least} and at most {most:?}");
+            let is_valid = |value: f64| (value > 0.0 || (zero_is_allowed && value == 0.0)) && value <= most;
+            let nearest = Some(value.clamp(0.0, most)).filter(|&nearest| is_valid(nearest));
+            let nearest = nearest.map_or(String::new(), |nearest| format!(", so the nearest is {nearest:?}"));
+            require(is_valid(value), key, &format!("is {value}; it must be {least} and at most {most:?}{nearest}"));
         }
         // TOML's integers are signed.
-        ensure!(i64::try_from(self.seed).is_ok(), "`seed` must be below 2^63");
-        ensure!(self.student_prompt.contains("{problem}"), "`student_prompt` must contain {{problem}}");
-        ensure!(!self.student_prompt.contains("{solution}"), "only `teacher_prompt` can contain {{solution}}");
-        ensure!(self.teacher_prompt.contains("{problem}"), "`teacher_prompt` must contain {{problem}}");
-        Ok(())
+        for (key, value) in [("seed", self.seed), ("top_k", self.top_k as u64), ("holdout", self.holdout as u64)] {
+            require(i64::try_from(value).is_ok(), key, "must be below 2^63");
+        }
+        require(i32::try_from(self.loss_top_k).is_ok(), "loss_top_k", "must be below 2^31");
+        require(self.loss_top_k != 1, "loss_top_k", "is 1, which makes every loss 0; the nearest are 0 and 2");
+        if let PerFile::Each(counts) = &self.eval_samples {
+            let files = self.eval_problems.len() + usize::from(self.holdout > 0);
+            let problem = format!("has {} numbers for {files} sets of evaluation problems", counts.len());
+            require(counts.len() == files.max(1), "eval_samples", &problem);
+        }
+        let has_no_other = self.reference == ReferenceRule::OtherProblem && self.problems_per_step == 1;
+        require(!has_no_other, "problems_per_step", "must be at least 2 for the reference `other-problem`");
+        require(self.student_prompt.contains("{problem}"), "student_prompt", "must contain {problem}");
+        require(!self.student_prompt.contains("{solution}"), "student_prompt", "cannot contain {solution}");
+        require(self.teacher_prompt.contains("{problem}"), "teacher_prompt", "must contain {problem}");
+        mistakes
     }
 }

@@ -5,21 +5,29 @@ use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, parser::ValueSource};
 
 impl Settings {
-    fn declared() -> Command {
+    pub(super) fn declared() -> Command {
         Self::augment_args_for_update(Command::new("settings"))
-    }
-
-    pub(super) fn keys() -> Vec<String> {
-        Self::declared().get_arguments().map(|flag| flag.get_id().to_string()).collect()
     }
 
     /// Adds a flag for every setting, showing these values as the defaults. Those not `shown` are left out of the help.
     pub fn add_flags(&self, command: Command, shown: impl Fn(&str) -> bool) -> Command {
-        let defaults = toml::Table::try_from(self).expect("settings are flat");
-        let declared = Self::declared();
-        command.args(declared.get_arguments().map(|flag| {
-            let key = flag.get_id().as_str();
-            with_default(flag.clone(), defaults.get(key)).hide(!shown(key))
+        let defaults = self.table();
+        let command = Self::add_flags_without_defaults(command, shown);
+        command.mut_args(|flag| match defaults.get(flag.get_id().as_str()) {
+            Some(default) => with_default(flag, default),
+            None => flag,
+        })
+    }
+
+    pub fn add_flags_without_defaults(command: Command, shown: impl Fn(&str) -> bool) -> Command {
+        command.args(Self::declared().get_arguments().map(|flag| {
+            let flag = flag.clone().hide(!shown(flag.get_id().as_str()));
+            match flag.get_action() {
+                ArgAction::SetTrue => {
+                    flag.action(ArgAction::Set).num_args(0..=1).default_missing_value("true").value_name("BOOL")
+                }
+                _ => flag.allow_negative_numbers(true),
+            }
         }))
     }
 
@@ -31,23 +39,21 @@ impl Settings {
     }
 
     /// The keys of the settings that were given as flags.
-    pub fn given(matches: &ArgMatches) -> Vec<String> {
-        Self::keys().into_iter().filter(|key| matches.value_source(key) == Some(ValueSource::CommandLine)).collect()
+    pub fn given(matches: &ArgMatches) -> Vec<&'static str> {
+        let keys = Self::declarations().iter().map(|declaration| declaration.key.as_str());
+        keys.filter(|key| matches.value_source(key) == Some(ValueSource::CommandLine)).collect()
     }
 }
 
 /// The default goes in the help only: as clap's own default it would override a config file.
-fn with_default(flag: Arg, default: Option<&toml::Value>) -> Arg {
+fn with_default(flag: Arg, default: &toml::Value) -> Arg {
     let shown = match default {
-        Some(toml::Value::Boolean(_)) => {
-            return flag.action(ArgAction::Set).num_args(0..=1).default_missing_value("true").value_name("BOOL");
-        }
-        Some(toml::Value::String(text)) if !text.contains('\n') => text.clone(),
-        Some(number @ (toml::Value::Integer(_) | toml::Value::Float(_))) => number.to_string(),
+        toml::Value::String(text) if !text.contains('\n') && !text.is_empty() => text.clone(),
+        toml::Value::Integer(_) | toml::Value::Float(_) | toml::Value::Boolean(true) => default.to_string(),
         _ => return flag,
     };
     let help = format!("{} [default: {shown}]", flag.get_help().expect("every setting has help"));
-    flag.help(help).allow_negative_numbers(true)
+    flag.help(help)
 }
 
 #[cfg(test)]
