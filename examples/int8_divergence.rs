@@ -29,7 +29,9 @@ fn main() -> Result<()> {
     let chat = Chat::load(&source, &config)?;
 
     let mut requests = Vec::new();
-    for (index, problem) in problems::read(file.as_ref())?.iter().take(PROBLEMS).enumerate() {
+    for (index, problem) in
+        problems::read(file.as_ref(), &Default::default())?.problems.iter().take(PROBLEMS).enumerate()
+    {
         let (prompt, key) = (chat.prompt(&problem.problem, false)?.tokens, random::key(0, Purpose::Rollouts, 0, index));
         requests.push(Request { prompt, rollouts: 1, max_new_tokens: NEW_TOKENS, key });
     }

@@ -115,11 +115,6 @@ fn tally(lane: u32, candidates: Candidates, floor: f32) -> vec2f {
     return workgroup_sum(lane, tally_part(candidates, floor, lane, LANES)).xy;
 }
 
-// Keys order as the floats that they stand for.
-fn float_of(key: u32) -> f32 {
-    return bitcast<f32>(select(~key, key & 0x7fffffffu, key >= 0x80000000u));
-}
-
 // The highest floor whose tally still reaches `least`.
 fn highest_floor(lane: u32, candidates: Candidates, least: vec2f) -> f32 {
     if (candidates.is_listed) {

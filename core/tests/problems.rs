@@ -366,9 +366,7 @@ fn holding_out_ignores_labels_and_keeps_copies_and_order() {
 #[test]
 fn a_location_is_a_path_an_address_or_a_short_name() {
     let of = |name: &str| Location::of(name.as_ref()).map_err(|error| format!("{error:#}"));
-    let hub = |dataset: &str, file: &str| {
-        Ok(Location::Hub { dataset: dataset.into(), files: vec![file.into()] })
-    };
+    let hub = |dataset: &str, file: &str| Ok(Location::Hub { dataset: dataset.into(), files: vec![file.into()] });
     assert_eq!(of("hf://datasets/me/sums/data/a b.csv"), hub("me/sums", "data/a b.csv"));
     assert_eq!(of("MATH500"), hub("HuggingFaceH4/MATH-500", "test.jsonl"));
     assert_eq!(of("./math500"), Ok(Location::File("./math500".into())));

@@ -20,3 +20,8 @@ fn log_sum_exp(lane: u32, mass: Mass) -> f32 {
 fn within(logits: vec4f, quad: u32, count: u32) -> vec4f {
     return select(vec4f(LOWEST), logits, entries_of(quad) < vec4u(count));
 }
+
+// Keys order as the floats that they stand for, so a cut-off among logits can be found bit by bit.
+fn float_of(key: u32) -> f32 {
+    return bitcast<f32>(select(~key, key & 0x7fffffffu, key >= 0x80000000u));
+}

@@ -7,7 +7,7 @@ use crate::kernel::Engine;
 use crate::model::layout::{Axis, Stack};
 use crate::model::plan::{Plan, SamplingLoad, UpdateLoad, Workload};
 use crate::model::{adapter::Adapter, checkpoint::Checkpoint, config::ModelConfig, decoder::Decoder, source::Source};
-use crate::ops::{kl::Divergence, weight::packed_bytes};
+use crate::ops::{head::Objective, kl::Divergence, weight::packed_bytes};
 use crate::sample::{Progress, Request, Sampler, Sampling, Vocabulary};
 use crate::train::{distil::Example, learner::Learner};
 use anyhow::{Result, ensure};
@@ -131,9 +131,10 @@ impl Bench {
             weight: 1.0 / targets as f32,
         };
         let examples: Vec<Example> = (0..targets).map(example).collect();
-        let divergence = Divergence::of(&self.settings, self.decoder.config.vocabulary);
+        let objective = Objective::Divergence(Divergence::of(&self.settings, self.decoder.config.vocabulary));
         let started = Instant::now();
-        self.learner.update(engine, &self.decoder, plan, divergence, &examples, &mut |_| Ok(()))?;
+        let gradient = self.learner.gradient(engine, &self.decoder, plan, objective, &examples, &mut |_| Ok(()))?;
+        self.learner.apply(engine.device(), &self.decoder.config, gradient);
         engine.device().wait()?;
         Ok(Some(Timed { tokens: targets * new_tokens, seconds: started.elapsed().as_secs_f64() }))
     }

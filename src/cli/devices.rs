@@ -11,7 +11,7 @@ use uopsd::core::settings::{Settings, WeightFormat};
 use uopsd::device::{self, DeviceInfo};
 use uopsd::kernel::Size;
 use uopsd::model::config::{ModelConfig, QWEN3_SIZES};
-use uopsd::{ops, train::plan_for};
+use uopsd::{experiment::plan_for, ops};
 
 pub fn command() -> Command {
     let check = Arg::new("check")

@@ -1,14 +1,23 @@
 //! The command line, one file a subcommand. Results go to stdout, and progress to stderr.
 
 mod bench;
+mod compare;
 mod completions;
 mod demo;
 mod devices;
+mod eval;
+mod follow;
+mod options;
 pub mod output;
 mod plan;
+mod probe;
+mod problems;
 mod progress;
+mod report;
+mod resume;
 mod sample;
 mod train;
+mod vote;
 
 use anyhow::Result;
 use clap::{Arg, ArgAction, Command};
@@ -30,7 +39,12 @@ fn command() -> Command {
         .subcommands([
             demo::command(),
             train::command(),
+            resume::command(),
             plan::command(),
+            eval::command(),
+            compare::command(),
+            problems::command(),
+            vote::command(),
             sample::command(),
             devices::command(),
             bench::command(),
@@ -45,7 +59,12 @@ pub fn run() -> Result<()> {
     let run = match name {
         "demo" => demo::run,
         "train" => train::run,
+        "resume" => resume::run,
         "plan" => plan::run,
+        "eval" => eval::run,
+        "compare" => compare::run,
+        "problems" => problems::run,
+        "vote" => vote::run,
         "sample" => sample::run,
         "devices" => devices::run,
         "bench" => bench::run,

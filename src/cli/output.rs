@@ -2,8 +2,9 @@
 
 use indicatif::MultiProgress;
 use serde::Serialize;
-use std::io::{Write, stderr, stdout};
+use std::io::{BufWriter, Write, stderr, stdout};
 use std::{fmt::Display, sync::LazyLock};
+use uopsd::core::run::json_lines;
 
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
@@ -21,6 +22,13 @@ impl Output {
             text.to_string()
         };
         BARS.suspend(|| writeln!(stdout(), "{line}")).ok();
+    }
+
+    /// Many results as JSON. It ends early if nobody reads them.
+    pub fn lines(self, records: &[impl Serialize]) {
+        let mut out = BufWriter::new(stdout().lock());
+        let mut write = |record| out.write_all(&json_lines([record]).expect("records are plain data"));
+        records.iter().try_for_each(&mut write).ok();
     }
 
     /// A heading, which JSON has no need of.

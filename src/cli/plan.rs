@@ -4,7 +4,7 @@ use super::output::{Output, note};
 use super::{choose_device, train};
 use anyhow::Result;
 use clap::{ArgMatches, Command};
-use uopsd::train::plan_for;
+use uopsd::experiment::plan_for;
 
 pub fn command() -> Command {
     train::with_arguments(Command::new("plan").about("Show a run's memory plan, without loading weights"))

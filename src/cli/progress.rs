@@ -1,44 +1,45 @@
 //! Showing a run as it goes: a bar, and a line for each step and evaluation.
 
 use super::output::{BARS, Output, note};
-use indicatif::{HumanDuration, ProgressBar, ProgressStyle};
-use std::{path::Path, time::Duration};
-use uopsd::core::run::{EvalRecord, Status, StepRecord};
-use uopsd::train::Event;
+use super::report::{self, file_name};
+use anyhow::Result;
+use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
+use std::sync::{Arc, atomic::AtomicBool};
+use std::time::Duration;
+use uopsd::core::run::{EvalRecord, Phase, RunWriter, Status, StepRecord};
+use uopsd::experiment::{Event, Experiment, Monitor};
+use uopsd::kernel::Engine;
 
-pub struct RunDisplay {
-    bar: ProgressBar,
-    output: Output,
-}
-
-impl RunDisplay {
-    pub fn new(steps: usize, output: Output) -> Self {
-        let style =
-            ProgressStyle::with_template("{spinner} {bar:24} step {pos}/{len}  {wide_msg}").expect("a valid template");
-        let bar = BARS.add(ProgressBar::new(steps as u64).with_style(style));
-        bar.enable_steady_tick(Duration::from_millis(200));
-        Self { bar, output }
-    }
-
-    pub fn show(&self, event: Event) {
-        match event {
-            Event::Status(status) => {
-                self.bar.set_position(status.step as u64);
-                self.bar.set_message(status_line(status));
-            }
-            Event::Step(record) if self.output.is_json => self.output.result(record, ""),
-            Event::Eval(record) if self.output.is_json => self.output.result(record, ""),
-            Event::Step(record) => note(step_line(record)),
-            Event::Eval(record) => note(eval_line(record)),
-            Event::Advice(advice) => note(advice),
+/// A monitor that shows its events. Without `output`, it shows no steps.
+pub fn monitor(
+    engine: &Engine,
+    experiment: &Experiment,
+    writer: Option<RunWriter>,
+    interrupted: Arc<AtomicBool>,
+    output: Option<Output>,
+) -> Result<Monitor> {
+    experiment.data.remarks.iter().for_each(note);
+    let is_training = experiment.plan.update.is_some() && output.is_some();
+    let template = if is_training { "{spinner} {bar:24} step {pos}/{len}  {wide_msg}" } else { "{spinner} {wide_msg}" };
+    let bar = ProgressBar::new(experiment.settings.steps as u64).with_finish(ProgressFinish::AndClear);
+    let bar = BARS.add(bar.with_style(ProgressStyle::with_template(template)?));
+    // An evaluation's records come at its end, with their mean.
+    let json = output.filter(|output| output.is_json && is_training);
+    Monitor::new(engine, experiment, writer, interrupted, move |event| match (event, json) {
+        (Event::Status(status), _) if status.phase.is_final() => bar.finish_and_clear(),
+        // The download has a bar of its own.
+        (Event::Status(status), _) if matches!(status.phase, Phase::Downloading | Phase::Loading) => {}
+        (Event::Status(status), _) => {
+            bar.set_position(status.step as u64);
+            bar.set_message(status_line(status));
         }
-    }
-}
-
-impl Drop for RunDisplay {
-    fn drop(&mut self) {
-        self.bar.finish_and_clear();
-    }
+        (Event::Step(_), _) if output.is_none() => {}
+        (Event::Step(record), Some(output)) => output.result(record, ""),
+        (Event::Eval(record), Some(output)) => output.result(record, ""),
+        (Event::Step(record), None) => note(step_line(record)),
+        (Event::Eval(record), None) => note(eval_line(record)),
+        (Event::Advice(advice), _) => note(advice),
+    })
 }
 
 fn status_line(status: &Status) -> String {
@@ -51,38 +52,17 @@ fn status_line(status: &Status) -> String {
 }
 
 fn step_line(record: &StepRecord) -> String {
-    let counts = record.outcomes;
-    let others = [
-        (counts.unanimous, "unanimous"),
-        (counts.no_majority, "no majority"),
-        (counts.no_answer, "no answer"),
-        (counts.too_long, "too long"),
-    ];
-    let others: String =
-        others.iter().filter(|(count, _)| *count > 0).map(|(count, name)| format!(", {count} {name}")).collect();
     format!(
-        "step {:>3}  loss {:>7}  {:>6.0} tokens/s  {:>6.1} s  {} trained{others}",
+        "step {:>3}  loss {:>7}  {:>6.0} tokens/s  {:>6.1} s  {}",
         record.step,
         record.loss.map_or("-".into(), |loss| format!("{loss:.4}")),
-        record.rollouts.sampled_tokens as f64 / record.sample_seconds,
+        record.rollouts.sampled_tokens as f64 / record.sample_seconds.max(1e-9),
         record.sample_seconds + record.update_seconds,
-        counts.trained,
+        report::outcomes(record.outcomes),
     )
 }
 
 fn eval_line(record: &EvalRecord) -> String {
-    let (k, accuracy) = (record.samples, record.accuracy);
-    format!(
-        "step {:>3}  {}: avg@{k} {:.1}  maj@{k} {:.1}  pass@{k} {:.1}  ({:.0}% cut off)",
-        record.step,
-        file_name(&record.file),
-        accuracy.avg,
-        accuracy.maj,
-        accuracy.pass,
-        record.rollouts.cut_off,
-    )
-}
-
-pub fn file_name(path: &str) -> &str {
-    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
+    let (name, scores) = (file_name(&record.file), report::scores(record));
+    format!("step {:>3}  {name}: {scores}  ({:.0}% cut off)", record.step, record.rollouts.cut_off)
 }

@@ -2,19 +2,19 @@
 
 use super::output::{BARS, Output};
 use super::{choose_device, open_engine};
-use anyhow::{Context, Result, ensure};
-use clap::{Arg, ArgMatches, Command, value_parser};
+use anyhow::{Result, ensure};
+use clap::{Arg, ArgMatches, Command};
 use indicatif::ProgressBar;
 use serde_json::json;
-use std::path::PathBuf;
 use uopsd::core::random::{self, Purpose};
 use uopsd::core::settings::Settings;
 use uopsd::model::plan::{Plan, SamplingLoad, Workload};
 use uopsd::model::{chat::Chat, decoder::Decoder, lora::Lora, peft, source::Source};
 use uopsd::sample::{Request, Sampler, Sampling};
 
-const USED: [&str; 12] = [
+const USED: [&str; 13] = [
     "model",
+    "adapter",
     "student_thinking",
     "device",
     "weights",
@@ -33,19 +33,13 @@ fn defaults() -> Settings {
 }
 
 pub fn command() -> Command {
-    let command = Command::new("sample").about("Complete one prompt, with or without an adapter").args([
-        Arg::new("prompt")
+    let command =
+        Command::new("sample").about("Complete one prompt, with or without an adapter").args([Arg::new("prompt")
             .long("prompt")
             .value_name("TEXT")
             .required(true)
             .allow_hyphen_values(true)
-            .help("Sent as one user message"),
-        Arg::new("adapter")
-            .long("adapter")
-            .value_name("DIR")
-            .value_parser(value_parser!(PathBuf))
-            .help("A PEFT LoRA folder, such as a checkpoint"),
-    ]);
+            .help("Sent as one user message")]);
     defaults().add_flags(command, |key| USED.contains(&key))
 }
 
@@ -53,7 +47,7 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     let settings = defaults().with_flags(matches)?;
     let (info, source) = (choose_device(&settings)?, Source::new(&settings.model)?);
     let config = source.config()?;
-    let adapter = matches.get_one::<PathBuf>("adapter").map(|folder| peft::load(folder, &config)).transpose()?;
+    let adapter = settings.adapter.as_ref().map(|folder| peft::load(folder, &config)).transpose()?;
     let chat = Chat::load(&source, &config)?;
     let prompt =
         chat.prompt(matches.get_one::<String>("prompt").expect("it is required"), settings.student_thinking)?.tokens;
@@ -74,8 +68,7 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
         settings.memory,
     )?;
     let engine = open_engine(info, &settings)?;
-    let decoder = Decoder::load(engine.device(), &config, &source.checkpoint()?, settings.weights, plan.positions)
-        .with_context(|| format!("cannot load the weights of {}", source.name()))?;
+    let decoder = Decoder::of(&source, engine.device(), settings.weights, plan.positions)?;
     let lora = adapter.map(|adapter| Lora::upload(engine.device(), &config, &adapter));
 
     let sampler = Sampler {

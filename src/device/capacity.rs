@@ -9,6 +9,13 @@ pub fn of_host() -> u64 {
     system.available_memory().min(container)
 }
 
+pub fn used_by_process() -> Option<u64> {
+    let (mut system, own) = (sysinfo::System::new(), sysinfo::get_current_pid().ok()?);
+    let memory = sysinfo::ProcessRefreshKind::nothing().with_memory();
+    system.refresh_processes_specifics(sysinfo::ProcessesToUpdate::Some(&[own]), false, memory);
+    Some(system.process(own)?.memory())
+}
+
 pub fn of_adapter(adapter: &wgpu::Adapter, kind: DeviceKind) -> Option<u64> {
     let reported = match adapter.get_info().backend {
         #[cfg(not(target_os = "macos"))]

@@ -163,9 +163,9 @@ impl DeviceInfo {
         DeviceChoice { api: Some(self.api), index: (self.api != Api::Cpu).then_some(self.index) }
     }
 
-    pub(super) fn start_runtime(&self) -> Result<Option<cubecl::Device>> {
+    pub(super) fn start_runtime(&self) -> Result<Option<super::Runtime>> {
         let Some((instance, adapter)) = self.adapter.clone() else {
-            return (self.api == Api::Cuda).then(|| cuda::start_runtime(self.index)).transpose();
+            return (self.api == Api::Cuda).then(|| Ok((cuda::start_runtime(self.index)?, None))).transpose();
         };
         let (device, queue) = pollster::block_on(adapter.request_device(&wgpu::DeviceDescriptor {
             label: Some("uopsd"),
@@ -176,8 +176,8 @@ impl DeviceInfo {
             // SAFETY: of these only cooperative matrices are used, and only after a check of their results.
             experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
         }))?;
-        let setup = WgpuSetup { backend: adapter.get_info().backend, instance, adapter, device, queue };
-        Ok(Some(cubecl::Device::Wgpu(try_init_device(setup, RuntimeOptions::try_default()?)?)))
+        let setup = WgpuSetup { backend: adapter.get_info().backend, instance, adapter, device: device.clone(), queue };
+        Ok(Some((cubecl::Device::Wgpu(try_init_device(setup, RuntimeOptions::try_default()?)?), Some(device))))
     }
 }
 

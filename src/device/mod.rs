@@ -2,21 +2,25 @@
 
 mod capacity;
 mod cuda;
+mod failure;
 mod list;
 mod table;
 
 pub use cuda::{CUDA_FEATURES, check_toolkit as check_cuda_toolkit};
+pub use failure::{DeviceFailure, device_error};
 pub use list::{DeviceInfo, DeviceKind, Features, choose, list};
 pub use table::Table;
 
-use anyhow::{Context, Result, anyhow};
+use anyhow::{Context, Result};
 use burn::backend::StreamId;
 use burn::tensor::{DType, Tensor, TensorData};
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use bytemuck::Pod;
-use cubecl::server::{Handle, ServerError};
+use cubecl::server::Handle;
 use cubecl::{MemoryAllocationMode, MemoryScope, bytes::Bytes, client::Client};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+
+type Runtime = (cubecl::Device, Option<wgpu::Device>);
 
 /// An open device. On the CPU, tensors are Burn's `flex` tensors and there is no [`Gpu`].
 pub struct Device {
@@ -28,6 +32,8 @@ pub struct Device {
 pub struct Gpu {
     pub client: Client,
     runtime: cubecl::Device,
+    /// None on CUDA.
+    wgpu: Option<wgpu::Device>,
     peak_bytes: AtomicU64,
     allocations: AtomicUsize,
     readbacks: AtomicUsize,
@@ -62,6 +68,11 @@ impl Device {
         }
     }
 
+    /// What is held on the device now; on the CPU, by the whole process.
+    pub fn used_bytes(&self) -> Option<u64> {
+        self.gpu.as_ref().map_or_else(capacity::used_by_process, |gpu| Some(gpu.reserved_bytes()))
+    }
+
     pub fn wait(&self) -> Result<()> {
         self.gpu.as_ref().map_or(Ok(()), Gpu::wait)
     }
@@ -77,7 +88,7 @@ impl Device {
 }
 
 impl Gpu {
-    fn new(runtime: cubecl::Device) -> Self {
+    fn new((runtime, wgpu): Runtime) -> Self {
         let mut client = runtime.client();
         // SAFETY: all work goes to one stream, whichever thread asks, so it runs in the order it was asked for.
         // Exact-size buffers make the memory plan exact; `release_unused` frees them.
@@ -85,7 +96,7 @@ impl Gpu {
             client.set_stream(StreamId::current());
             client.allocation_mode(MemoryAllocationMode::Persistent);
         }
-        Self { client, runtime, peak_bytes: 0.into(), allocations: 0.into(), readbacks: 0.into() }
+        Self { client, runtime, wgpu, peak_bytes: 0.into(), allocations: 0.into(), readbacks: 0.into() }
     }
 
     /// A buffer with arbitrary content.
@@ -152,12 +163,4 @@ pub fn host_tensor(values: Vec<f32>, shape: [usize; 2]) -> Tensor<2> {
 
 pub fn host_values(tensor: &Tensor<2>) -> Vec<f32> {
     tensor.try_to_vec_as().expect("a tensor on the CPU can be read")
-}
-
-pub fn device_error(error: ServerError) -> anyhow::Error {
-    let report = error.to_string();
-    let causes = report.split("Backtrace:").next().unwrap_or_default().lines().map(str::trim);
-    let causes: Vec<&str> =
-        causes.filter(|line| !["", "Caused by:", "No backtrace available"].contains(line)).collect();
-    anyhow!("the device failed: {}", causes.join(": "))
 }

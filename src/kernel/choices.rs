@@ -24,7 +24,15 @@ pub struct Tuned {
     pub slowdowns: Vec<(KernelFamily, f64)>,
 }
 
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct SavedChoices {
+    /// A hash of the device, its driver and the shaders.
+    made_for: String,
+    by_kernel: BTreeMap<String, Tuned>,
+}
+
 pub struct Choices {
+    made_for: String,
     by_kernel: BTreeMap<String, Tuned>,
     file: Option<PathBuf>,
     /// Whether anything was tuned since the engine started.
@@ -35,8 +43,19 @@ impl Choices {
     pub fn open(info: &DeviceInfo, folder: Option<&Path>) -> Self {
         let identity = (&info.name, &info.driver, env!("CARGO_PKG_VERSION"), TEMPLATES);
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(identity);
-        let file = folder.map(|folder| folder.join(format!("kernels-{}-{hash:016x}.json", info.api)));
-        Self { by_kernel: file.as_deref().and_then(read).unwrap_or_default(), file, has_tuned: false }
+        let made_for = format!("{}-{hash:016x}", info.api);
+        let file = folder.map(|folder| folder.join(format!("kernels-{made_for}.json")));
+        Self { made_for, by_kernel: file.as_deref().and_then(read).unwrap_or_default(), file, has_tuned: false }
+    }
+
+    pub fn saved(&self) -> SavedChoices {
+        SavedChoices { made_for: self.made_for.clone(), by_kernel: self.by_kernel.clone() }
+    }
+
+    pub fn restore(&mut self, saved: SavedChoices) {
+        if saved.made_for == self.made_for {
+            self.by_kernel.extend(saved.by_kernel);
+        }
     }
 
     pub fn get(&self, key: &str) -> Option<Choice> {

@@ -35,6 +35,7 @@ pub(super) const TEMPLATES: &[(&str, &str)] = templates![
     "factor_gradient.wgsl",
     "gather.wgsl",
     "kl.wgsl",
+    "likelihood.wgsl",
     "linear/after_library.wgsl",
     "linear/cooperative.wgsl",
     "linear/direct.wgsl",

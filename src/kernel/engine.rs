@@ -1,6 +1,6 @@
 //! The engine launches shaders on Burn's stream, in submissions short enough for a driver's watchdog.
 
-use super::choices::Choices;
+use super::choices::{Choices, SavedChoices};
 use super::dispatch::{Action, Compiled, Product};
 use super::program::Recording;
 use super::{Choice, Constants, Dispatch, Shader, Variant};
@@ -40,7 +40,11 @@ pub struct Engine {
     pub(super) forced: Option<(&'static str, Variant)>,
     pub(super) recording: Option<Arc<Mutex<Recording>>>,
     pub(super) observer: Option<Arc<dyn Observer>>,
+    pub(super) tuning_watcher: Option<Arc<TuningWatcher>>,
 }
+
+/// Is told `true` before a kernel is tuned and `false` after. An error from it ends the work.
+pub type TuningWatcher = dyn Fn(bool) -> Result<()> + Send + Sync;
 
 pub(super) struct Shared {
     pub device: Device,
@@ -77,7 +81,7 @@ impl Engine {
     pub fn new(device: Device, options: EngineOptions) -> Self {
         let choices = Mutex::new(Choices::open(&device.info, options.cache_folder.as_deref()));
         let shared = Shared { device, options, choices, shaders: Mutex::default(), pending_seconds: Mutex::default() };
-        Self { shared: Arc::new(shared), forced: None, recording: None, observer: None }
+        Self { shared: Arc::new(shared), forced: None, recording: None, observer: None, tuning_watcher: None }
     }
 
     pub fn cpu() -> Self {
@@ -87,6 +91,20 @@ impl Engine {
     /// An engine on the same device whose dispatches pass through `observer`, and are never replayed as graphs.
     pub fn observed(&self, observer: Arc<dyn Observer>) -> Self {
         Self { observer: Some(observer), ..self.clone() }
+    }
+
+    pub fn watched(&self, watcher: Arc<TuningWatcher>) -> Self {
+        Self { tuning_watcher: Some(watcher), ..self.clone() }
+    }
+
+    /// The variants chosen so far. Variants round differently, so only the same ones repeat a run exactly.
+    pub fn choices(&self) -> SavedChoices {
+        self.shared.choices.lock().unwrap().saved()
+    }
+
+    /// Takes earlier choices over, if they were made for this device, driver and these shaders.
+    pub fn restore_choices(&self, saved: SavedChoices) {
+        self.shared.choices.lock().unwrap().restore(saved);
     }
 
     pub fn device(&self) -> &Device {

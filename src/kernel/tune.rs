@@ -123,10 +123,13 @@ impl Engine {
         if !std::mem::replace(&mut self.shared.choices.lock().unwrap().has_tuned, true) {
             (self.shared.options.notify)("Checking and timing shaders as they are first used; later runs skip this.");
         }
+        let tell = |is_tuning| self.tuning_watcher.iter().try_for_each(|watcher| watcher(is_tuning));
+        tell(true)?;
         let tuned = Engine { recording: None, observer: None, forced: None, ..self.clone() }.tune(kernel)?;
         let choice = tuned.choice;
         self.shared.choices.lock().unwrap().insert(key, tuned);
         self.device().release_unused()?;
+        tell(false)?;
         Ok(Some(choice))
     }
 
@@ -195,6 +198,8 @@ impl Engine {
             contenders = timings.iter().filter(is_close).map(|timing| timing.choice.variant).collect();
         }
         let Some(fastest) = timings.first() else {
+            // On a device that was lost, every variant fails.
+            self.device().wait()?;
             let device = &self.device().info;
             bail!(
                 "no shader for {kernel:?} computes correctly on {device}; update its driver, or use another --device"

@@ -74,6 +74,26 @@ impl Chat {
         self.tokenizer.decode(tokens, &DecodeOptions::default()).map_err(|error| anyhow!("cannot decode: {error}"))
     }
 
+    /// Each token's part of the text. A character of several tokens belongs to its last.
+    pub fn pieces(&self, tokens: &[u32]) -> Result<Vec<String>> {
+        let mut stream = self.tokenizer.decode_stream(Vec::new(), DecodeOptions::default());
+        let piece = |&token: &u32| stream.step(&[token]).map_err(|error| anyhow!("cannot decode: {error}"));
+        tokens.iter().map(piece).map(|piece| Ok(piece?.unwrap_or_default())).collect()
+    }
+
+    /// One token as text, a special one too.
+    pub fn token_name(&self, token: u32) -> String {
+        let text = self.text(&[token]).ok().filter(|text| !text.is_empty());
+        text.or_else(|| self.tokenizer.id_to_token(token)).unwrap_or_default()
+    }
+
+    /// `text` as the model would have written it, with the token that ends its turn.
+    pub fn completion(&self, text: &str) -> Result<Vec<u32>> {
+        // Of several end tokens, the template closes a turn with one.
+        let closing = self.prompt("", false)?.tokens.into_iter().rfind(|token| self.stop_tokens.contains(token));
+        Ok([self.encode(text, true)?, vec![closing.unwrap_or(self.stop_tokens[0])]].concat())
+    }
+
     /// The stretch of `text` between the template's last special token before the message and its first after.
     fn span_around_message(&self, text: &str, thinking: bool) -> Result<(usize, usize)> {
         const MARKER: &str = "\u{e000}message\u{e000}";

@@ -3,6 +3,7 @@
 use super::config::ModelConfig;
 use super::layout::{ATTENTION_OUT, GATE_UP, MLP_OUT, QKV};
 use super::lora::Lora;
+use super::source::Source;
 use crate::device::{Device, Table};
 use crate::kernel::Engine;
 use crate::ops::activate::{Activation, Norm, Operand, activate};
@@ -12,8 +13,9 @@ use crate::ops::decode_attention::{Contexts, decode_attention};
 use crate::ops::gather::{embed, in_row_chunks};
 use crate::ops::linear::{Direction, linear};
 use crate::ops::{heads::Place, rope::Rotation, weight::Weight};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use burn::tensor::Tensor;
+use uopsd_core::settings::WeightFormat;
 
 pub struct Decoder {
     pub config: ModelConfig,
@@ -73,6 +75,12 @@ pub(super) struct MlpTape {
 }
 
 impl Decoder {
+    /// Downloads the weights if need be, and puts them on the device.
+    pub fn of(source: &Source, device: &Device, format: WeightFormat, positions: usize) -> Result<Self> {
+        Self::load(device, &source.config()?, &source.checkpoint()?, format, positions)
+            .with_context(|| format!("cannot load the weights of {}", source.name()))
+    }
+
     pub fn head(&self) -> &Weight {
         self.own_head.as_ref().unwrap_or(&self.embedding)
     }

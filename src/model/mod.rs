@@ -6,7 +6,6 @@ pub mod chat;
 pub mod checkpoint;
 pub mod config;
 pub mod decoder;
-mod hub;
 pub mod layout;
 mod load;
 pub mod lora;

@@ -2,19 +2,22 @@
 
 use super::checkpoint::Checkpoint;
 use super::config::ModelConfig;
-use super::hub::{HubModel, is_offline};
+use crate::hub::{HubRepo, Report, is_offline};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use std::collections::BTreeSet;
+use std::fs::File;
+use std::io::{self, BufReader};
 use std::path::{Component, Path, PathBuf};
 use uopsd_core::text;
+use xxhash_rust::xxh3::Xxh3;
 
 const INDEX: &str = "model.safetensors.index.json";
 const SINGLE_FILE: &str = "model.safetensors";
 
 pub enum Source {
     Folder(PathBuf),
-    Hub(HubModel),
+    Hub(HubRepo),
     Random(String),
 }
 
@@ -36,7 +39,7 @@ impl Source {
             is_id && !Path::new(model).exists(),
             "the model `{model}` is neither a folder nor a Hugging Face id such as Qwen/Qwen3-0.6B"
         );
-        Ok(Self::Hub(HubModel::new(model)))
+        Ok(Self::Hub(HubRepo::model(model)))
     }
 
     /// A name that means the same from any working directory.
@@ -60,6 +63,11 @@ impl Source {
         if let Self::Random(_) = self {
             return Ok(Checkpoint::random());
         }
+        Checkpoint::open(&self.weight_files(&mut |_| Ok(()))?)
+    }
+
+    /// Downloads those that are missing. `report` gets the share done.
+    pub fn weight_files(&self, report: Report) -> Result<Vec<PathBuf>> {
         // Looking in the cache first spares a model with one file a request for an index that it lacks.
         let index = if self.at_hand(SINGLE_FILE).is_some() { None } else { self.json(INDEX)? };
         let names: BTreeSet<&str> = match &index {
@@ -71,12 +79,28 @@ impl Source {
                 .collect(),
             None => [SINGLE_FILE].into(),
         };
-        let paths = names.into_iter().map(|name| {
+        let paths = names.iter().enumerate().map(|(done, name)| {
             let is_inside = Path::new(name).components().all(|part| matches!(part, Component::Normal(_)));
             ensure!(is_inside, "{INDEX} names the shard `{name}`, which is outside the model's folder");
+            if let Self::Hub(model) = self {
+                model.fetch(name, &mut |share| report((done as f64 + share) / names.len() as f64))?;
+            }
             self.require(name)
         });
-        Checkpoint::open(&paths.collect::<Result<Vec<_>>>()?)
+        paths.collect()
+    }
+
+    /// A hash of the weights, config, tokenizer and template, wherever they lie.
+    pub fn fingerprint(&self) -> Result<u64> {
+        let mut hasher = Xxh3::new();
+        hasher.update(self.template(&self.json("tokenizer_config.json")?.unwrap_or_default())?.as_bytes());
+        let described = [self.require("config.json")?, self.require("tokenizer.json")?];
+        for path in self.weight_files(&mut |_| Ok(()))?.into_iter().chain(described) {
+            File::open(&path)
+                .and_then(|file| io::copy(&mut BufReader::with_capacity(1 << 20, file), &mut hasher))
+                .with_context(|| format!("cannot read {}", path.display()))?;
+        }
+        Ok(hasher.digest())
     }
 
     fn at_hand(&self, name: &str) -> Option<PathBuf> {
@@ -89,7 +113,7 @@ impl Source {
 
     /// None if the model has no such file.
     pub fn file(&self, name: &str) -> Result<Option<PathBuf>> {
-        if let Self::Hub(model) = self { model.fetch(name) } else { Ok(self.at_hand(name)) }
+        if let Self::Hub(model) = self { model.fetch(name, &mut |_| Ok(())) } else { Ok(self.at_hand(name)) }
     }
 
     pub fn require(&self, name: &str) -> Result<PathBuf> {

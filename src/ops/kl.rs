@@ -1,19 +1,20 @@
-//! The distillation loss, fused with the head so that logits exist for one chunk of rows at a time.
+//! The distillation loss: a divergence between the teacher's and the student's next-token distributions.
 
-use super::activate::Operand;
+use super::head::{Loss, entropy};
 use super::inputs::Inputs;
-use super::linear::{Direction, linear};
-use super::plain::{Rows, alongside, gradient_through};
-use super::weight::Weight;
+use super::plain::alongside;
 use super::{ALIGNMENT, bits, words};
-use crate::device::{Features, handle_of};
+use crate::device::{Features, handle_of, host_tensor, host_values};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::log_softmax};
 use rayon::prelude::*;
 use uopsd_core::settings::Settings;
 
-/// KL(teacher ‖ student) between softmaxes of logits / `temperature`.
+/// A logit that gives no probability, and stays finite through the arithmetic.
+const LOWEST: f32 = -1e30;
+
+/// A divergence between softmaxes of logits / `temperature`.
 #[derive(Clone, Copy, Debug)]
 pub struct Divergence {
     /// Rows of the head, without its padding.
@@ -21,13 +22,11 @@ pub struct Divergence {
     pub temperature: f32,
     /// The most that one vocabulary entry's term counts for.
     pub cap: Option<f32>,
-}
-
-pub struct Loss {
-    /// A column, with each row's loss.
-    pub by_row: Tensor<2>,
-    /// Of the sum of the losses times their weights, for the student's input.
-    pub gradient: Tensor<2>,
+    /// 0 is KL(teacher ‖ student) and 1 the reverse. Between, it is the teacher's share of a mixture that both are
+    /// compared with.
+    pub beta: f32,
+    /// Both sides are renormalised over this many of the teacher's likeliest entries.
+    pub top_k: Option<usize>,
 }
 
 impl Divergence {
@@ -36,67 +35,125 @@ impl Divergence {
             vocabulary,
             temperature: settings.loss_temperature as f32,
             cap: (settings.clip > 0.0).then_some(settings.clip as f32),
+            beta: settings.beta as f32,
+            top_k: (1..vocabulary).contains(&settings.loss_top_k).then_some(settings.loss_top_k),
         }
     }
 
-    /// From final hidden states. `weights` is a column.
-    pub fn through_head(
+    fn kernel(&self) -> Kl {
+        let form = match self.beta {
+            0.0 => Form::Forward,
+            1.0 => Form::Reverse,
+            _ => Form::Mixture,
+        };
+        Kl { form, has_top_k: self.top_k.is_some() }
+    }
+
+    /// On a GPU the gradient overwrites `student`.
+    pub(super) fn of_logits(
         &self,
         engine: &Engine,
-        head: &Weight,
         teacher: Tensor<2>,
         student: Tensor<2>,
         weights: &Tensor<2>,
     ) -> Result<Loss> {
-        let product = |direction, values| linear(engine, direction, &Operand { values, low: None }, head, None, None);
-        let (teacher, student) = (product(Direction::Forward, teacher)?, product(Direction::Forward, student)?);
-        let loss = self.of_logits(engine, teacher, student, weights)?;
-        Ok(Loss { gradient: product(Direction::Backward, loss.gradient)?, ..loss })
-    }
-
-    /// On a GPU the gradient overwrites `student`.
-    fn of_logits(&self, engine: &Engine, teacher: Tensor<2>, student: Tensor<2>, weights: &Tensor<2>) -> Result<Loss> {
-        let Some(choice) = engine.choose(&Kl)? else {
-            let of_chunk = |rows: Rows| {
-                let mut losses = None;
-                let plain = |student| losses.insert(self.plain(rows.of(&teacher), student)).clone();
-                let gradient = gradient_through(rows.of(&student), rows.of(weights), plain);
-                (losses.expect("the plain form ran").inner(), gradient)
-            };
-            let (losses, gradients) = Rows::chunks_of(&student).into_par_iter().map(of_chunk).unzip();
-            return Ok(Loss { by_row: Tensor::cat(losses, 0), gradient: Tensor::cat(gradients, 0) });
+        let kernel = self.kernel();
+        let Some(choice) = engine.choose(&kernel)? else {
+            let loss = Loss::plain(&student, weights, |rows, student| self.plain(rows.of(&teacher), student));
+            return Ok(Loss { favourites: Some(self.plain_favourites(&teacher)), ..loss });
         };
         let [rows, width] = student.dims();
-        let by_row = engine.output([rows, 1]);
+        let (measures, favourites) = (engine.output([rows, 4]), engine.output([rows, 8]));
         let launch = Launch {
             shader: "kl",
-            constants: Vec::new(),
+            constants: vec![
+                ("reverse", usize::from(kernel.form == Form::Reverse)),
+                ("mixture", usize::from(kernel.form == Form::Mixture)),
+                ("top_k", usize::from(kernel.has_top_k)),
+            ],
             groups: rows,
-            buffers: [&teacher, &student, weights, &by_row].map(handle_of).into(),
+            buffers: [&teacher, &student, weights, &measures, &favourites].map(handle_of).into(),
             params: words([
                 width / 4,
                 self.vocabulary,
                 bits(self.temperature.recip()),
                 bits(self.cap.unwrap_or(f32::MAX)),
+                bits(self.beta),
+                self.top_k.unwrap_or(0),
             ]),
             flops: 0,
             bytes: 28 * rows * width,
         };
         engine.launch(choice, launch)?;
-        Ok(Loss { by_row, gradient: student })
+        Ok(Loss { measures, favourites: Some(favourites), gradient: student })
     }
 
-    fn plain(&self, teacher: Tensor<2>, student: Tensor<2>) -> Tensor<2> {
-        let log_probabilities =
-            |logits: Tensor<2>| log_softmax(logits.narrow(1, 0, self.vocabulary) / self.temperature, 1);
-        let log_p = alongside(&student, log_probabilities(teacher));
-        let terms = log_p.clone().exp() * (log_p - log_probabilities(student));
-        self.cap.into_iter().fold(terms, Tensor::clamp_max).sum_dim(1)
+    /// Each row's loss, then its entropy and its plain forward KL.
+    fn plain(&self, teacher: Tensor<2>, student: Tensor<2>) -> (Tensor<2>, [Tensor<2>; 2]) {
+        let [teacher, student] = [teacher, student].map(|logits| logits.narrow(1, 0, self.vocabulary));
+        let logs = |logits: Tensor<2>| log_softmax(logits / self.temperature, 1);
+        let terms = |from: &Tensor<2>, to: &Tensor<2>| from.clone().exp() * (from.clone() - to.clone());
+        let (mut log_p, mut log_q) = (logs(teacher.clone()), logs(student));
+        let others = [entropy(log_q.clone().inner()), terms(&log_p, &log_q.clone().inner()).sum_dim(1)];
+
+        if let Some(top_k) = self.top_k {
+            let floors = teacher.clone().topk(top_k, 1).narrow(1, top_k - 1, 1);
+            let penalty = (teacher - floors).lower_elem(0.0).float() * LOWEST;
+            log_p = log_softmax(log_p + penalty.clone(), 1);
+            log_q = log_softmax(log_q.clone() + alongside(&log_q, penalty), 1);
+        }
+        let log_p = alongside(&log_q, log_p);
+        let terms = match self.kernel().form {
+            Form::Forward => terms(&log_p, &log_q),
+            Form::Reverse => terms(&log_q, &log_p),
+            Form::Mixture => {
+                let peak = log_p.clone().max_pair(log_q.clone()).detach();
+                let share = |logs: &Tensor<2>, weight: f32| (logs.clone() - peak.clone()).exp() * weight;
+                let log_m = (share(&log_p, self.beta) + share(&log_q, 1.0 - self.beta)).log() + peak;
+                terms(&log_p, &log_m) * self.beta + terms(&log_q, &log_m) * (1.0 - self.beta)
+            }
+        };
+        (self.cap.into_iter().fold(terms, Tensor::clamp_max).sum_dim(1), others)
+    }
+
+    fn plain_favourites(&self, teacher: &Tensor<2>) -> Tensor<2> {
+        let [rows, width] = teacher.dims();
+        let of_row = |row: &[f32]| {
+            let (logits, mut best) = (&row[..self.vocabulary], [(0, LOWEST); 4]);
+            for (id, &logit) in logits.iter().enumerate() {
+                if logit > best[2].1 {
+                    best[3] = (id, logit);
+                    best.sort_by(|left, right| right.1.total_cmp(&left.1));
+                }
+            }
+            best[3] = (0, LOWEST);
+            let mass = |logit: f32| ((logit - best[0].1) / self.temperature).exp();
+            let total: f64 = logits.iter().map(|&logit| f64::from(mass(logit))).sum();
+            [best.map(|(id, _)| id as f32), best.map(|(_, logit)| mass(logit) / total as f32)].concat()
+        };
+        host_tensor(host_values(teacher).par_chunks(width).flat_map_iter(of_row).collect(), [rows, 8])
     }
 }
 
-#[derive(Debug)]
-pub struct Kl;
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Form {
+    Forward,
+    Reverse,
+    Mixture,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Kl {
+    form: Form,
+    has_top_k: bool,
+}
+
+impl Kl {
+    pub fn regimes() -> impl Iterator<Item = Self> {
+        let forms = [Form::Forward, Form::Reverse, Form::Mixture].into_iter();
+        forms.flat_map(|form| [false, true].map(|has_top_k| Self { form, has_top_k }))
+    }
+}
 
 impl Kernel for Kl {
     fn variants(&self, _: &Features) -> Vec<Variant> {
@@ -105,16 +162,22 @@ impl Kernel for Kl {
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
         let mut inputs = Inputs::new(engine, size);
-        let (rows, vocabulary) = (inputs.count(5, |scale| 2 * scale), 1 + inputs.count(1210, |_| 151_935));
+        let (rows, vocabulary) = (inputs.count(5, |scale| 2 * scale), 3 + inputs.count(1208, |_| 151_933));
         let shape = [rows, vocabulary.next_multiple_of(ALIGNMENT)];
         let [teacher, students @ ..] = [(); 3].map(|()| inputs.tensor(shape, 6.0));
         let weights = inputs.tensor([rows, 1], 1.0);
+        let beta = match self.form {
+            Form::Forward => 0.0,
+            Form::Reverse => 1.0,
+            Form::Mixture => 0.3,
+        };
+        let top_k = self.has_top_k.then_some(vocabulary.div_ceil(2).min(100));
         Ok(Box::new(move |engine| {
             let mut results = Vec::new();
             for (student, cap) in students.iter().zip([None, Some(0.02)]) {
-                let divergence = Divergence { vocabulary, temperature: 1.1, cap };
+                let divergence = Divergence { vocabulary, temperature: 1.1, cap, beta, top_k };
                 let loss = divergence.of_logits(engine, teacher.clone(), student.clone(), &weights)?;
-                results.extend([loss.by_row, loss.gradient]);
+                results.extend([loss.measures, loss.gradient].into_iter().chain(loss.favourites));
             }
             Ok(results)
         }))

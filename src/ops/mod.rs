@@ -11,10 +11,12 @@ pub mod decode_attention;
 pub mod draw;
 pub mod factor_gradient;
 pub mod gather;
+pub mod head;
 pub mod heads;
 mod inputs;
 pub mod kl;
 mod library_product;
+pub mod likelihood;
 pub mod linear;
 mod plain;
 pub mod rope;
@@ -36,6 +38,7 @@ pub fn kernels(heads: Heads) -> Vec<Box<dyn Kernel>> {
         kernels.push(Box::new(gather::Gather { format: Some(format) }));
     }
     kernels.extend(activate::Activate::regimes().map(|kernel| Box::new(kernel) as _));
+    kernels.extend(kl::Kl::regimes().map(|kernel| Box::new(kernel) as _));
     for normed in [false, true] {
         kernels.push(Box::new(rope::Rope { heads, normed }));
     }
@@ -47,7 +50,7 @@ pub fn kernels(heads: Heads) -> Vec<Box<dyn Kernel>> {
         Box::new(attention::Attention { heads }),
         Box::new(attention::AttentionBackward { heads }),
         Box::new(decode_attention::DecodeAttention { heads }),
-        Box::new(kl::Kl),
+        Box::new(likelihood::CrossEntropy),
         Box::new(draw::Draw),
         Box::new(bandwidth::Stream),
     ]);

@@ -65,8 +65,23 @@ impl Sampler<'_> {
     pub fn sample(
         &self,
         requests: &[Request],
-        mut report: impl FnMut(Progress) -> Result<()>,
+        report: impl FnMut(Progress) -> Result<()>,
     ) -> Result<Vec<Vec<Completion>>> {
+        let mut all = vec![Vec::new(); requests.len()];
+        self.sample_each(requests, report, |request, completions| {
+            all[request] = completions;
+            Ok(())
+        })?;
+        Ok(all)
+    }
+
+    /// Hands each request's index and rollouts to `deliver` as soon as the last of them ends.
+    pub fn sample_each(
+        &self,
+        requests: &[Request],
+        mut report: impl FnMut(Progress) -> Result<()>,
+        mut deliver: impl FnMut(usize, Vec<Completion>) -> Result<()>,
+    ) -> Result<()> {
         let device = self.engine.device();
         device.release_unused()?;
         // A prompt's last token is left to each row's first decode step, so that prefill needs no head.
@@ -79,6 +94,7 @@ impl Sampler<'_> {
         let mut cache = self.decoder.new_cache(device, scheduler.pages());
         let mut completions: Vec<Vec<Completion>> =
             requests.iter().map(|request| vec![Completion::default(); request.rollouts]).collect();
+        let mut unfinished: Vec<usize> = requests.iter().map(|request| request.rollouts).collect();
         let (mut step, mut progress) = (None, Progress::default());
         let block = if device.gpu.is_some() { BLOCK } else { 1 };
 
@@ -109,14 +125,19 @@ impl Sampler<'_> {
                 self.extend(completion, drawn, requests[row.job].max_new_tokens)?;
                 progress.tokens += completion.tokens.len() - row.generated;
                 advances.push((completion.tokens.len(), completion.finished));
+                if completion.finished || completion.tokens.len() == requests[row.job].max_new_tokens {
+                    unfinished[row.job] -= 1;
+                }
+                if unfinished[row.job] == 0 {
+                    deliver(row.job, std::mem::take(&mut completions[row.job]))?;
+                }
             }
             scheduler.collect(&advances);
             (progress.share, progress.setbacks) = (scheduler.share_done(), scheduler.setbacks);
             report(progress)?;
         }
         drop((step, cache));
-        device.release_unused()?;
-        Ok(completions)
+        device.release_unused()
     }
 
     fn extend(&self, completion: &mut Completion, drawn: Vec<Drawn>, limit: usize) -> Result<()> {

@@ -2,45 +2,45 @@
 
 use uopsd_core::answer::AnswerStyle;
 use uopsd_core::run::StepRecord;
-use uopsd_core::settings::Settings;
+use uopsd_core::settings::{Method, Settings};
 
 /// Steps that are judged together.
 const WINDOW: usize = 3;
 /// Points by which the share of cut-off rollouts must rise to be mentioned.
 const NOTABLE_RISE: f64 = 15.0;
 
-#[derive(Default)]
-pub struct Advisor {
-    records: Vec<StepRecord>,
-    has_mentioned_length: bool,
-}
-
-impl Advisor {
-    pub fn advise(&mut self, record: &StepRecord, settings: &Settings) -> Vec<String> {
-        self.records.push(record.clone());
-        let (Some(first), Some(latest)) = (self.records.first_chunk(), self.records.last_chunk()) else {
-            return Vec::new();
-        };
-        let mut advice = Vec::new();
-        let idle_steps = self.records.iter().rev().take_while(|record| record.loss.is_none()).count();
-        if idle_steps % (5 * WINDOW) == WINDOW {
-            advice.push(format!("{idle_steps} steps in a row trained on nothing: {}.", why_idle(latest, settings)));
-        }
-        let [before, now] = [first, latest].map(|records| mean(records, |record| record.rollouts.cut_off));
-        if now > before + NOTABLE_RISE && !std::mem::replace(&mut self.has_mentioned_length, true) {
-            advice.push(format!("Answers are growing: {now:.0}% are now cut off, up from {before:.0}%. Raise --max-new-tokens, or lower --lr."));
-        }
-        advice
+/// What there is to say after the last of `records`.
+pub fn after(records: &[StepRecord], settings: &Settings) -> Vec<String> {
+    let (Some(first), Some(latest)) = (records.first_chunk::<WINDOW>(), records.last_chunk::<WINDOW>()) else {
+        return Vec::new();
+    };
+    let mut advice = Vec::new();
+    let idle_steps = records.iter().rev().take_while(|record| record.loss.is_none()).count();
+    if idle_steps % (5 * WINDOW) == WINDOW {
+        advice.push(format!("{idle_steps} steps in a row trained on nothing: {}.", why_idle(latest, settings)));
     }
+    let cut_off = |window: &[StepRecord]| mean(window, |record| record.rollouts.cut_off);
+    let (before, now) = (cut_off(first), cut_off(latest));
+    let first_rise = records.windows(WINDOW).position(|window| cut_off(window) > before + NOTABLE_RISE);
+    if first_rise == Some(records.len() - WINDOW) {
+        advice.push(format!(
+            "Answers are growing: {now:.0}% are now cut off, up from {before:.0}%. Raise --max-new-tokens, or lower --lr."
+        ));
+    }
+    advice
 }
 
-fn why_idle(records: &[StepRecord; WINDOW], settings: &Settings) -> String {
+/// Why `records` trained on nothing, and what to change.
+pub fn why_idle(records: &[StepRecord], settings: &Settings) -> String {
     let (cut_off, answerless) =
         (mean(records, |record| record.rollouts.cut_off), mean(records, |record| record.rollouts.answerless));
     let unanimous = mean(records, |record| record.outcomes.unanimous as f64);
     let undecided = mean(records, |record| (record.outcomes.no_majority + record.outcomes.no_answer) as f64);
     let too_long = mean(records, |record| record.outcomes.too_long as f64);
-    if settings.rollouts == 1 {
+    let unrewarded = mean(records, |record| record.outcomes.no_reward as f64);
+    if matches!(settings.method, Method::Opsd | Method::Sft) {
+        "the solutions are too long. Raise --eval-max-new-tokens, which also bounds them".into()
+    } else if settings.rollouts == 1 {
         "a single rollout cannot disagree with itself. Raise --rollouts".into()
     } else if too_long > 0.0 {
         "the teacher's prompt and the target do not fit the context. Lower --max-new-tokens, or use --reference shortest".into()
@@ -53,6 +53,8 @@ fn why_idle(records: &[StepRecord; WINDOW], settings: &Settings) -> String {
             AnswerStyle::LastNumber => ("number", "Change --answer-style"),
         };
         format!("{answerless:.0}% of rollouts have no {missing}. {remedy}")
+    } else if unrewarded > unanimous {
+        "no rollout is right, so none is rewarded. Use easier problems, or raise --rollouts".into()
     } else if unanimous >= undecided {
         "the votes are mostly unanimous, so nothing needs correcting. Use harder problems, or raise --temperature or --rollouts".into()
     } else {
@@ -63,8 +65,8 @@ fn why_idle(records: &[StepRecord; WINDOW], settings: &Settings) -> String {
     }
 }
 
-fn mean(records: &[StepRecord; WINDOW], value: impl Fn(&StepRecord) -> f64) -> f64 {
-    records.iter().map(value).sum::<f64>() / WINDOW as f64
+fn mean(records: &[StepRecord], value: impl Fn(&StepRecord) -> f64) -> f64 {
+    records.iter().map(value).sum::<f64>() / records.len() as f64
 }
 
 #[cfg(test)]
@@ -74,26 +76,15 @@ mod tests {
 
     fn step(trained: usize, unanimous: usize, cut_off: f64, answerless: f64) -> StepRecord {
         StepRecord {
-            step: 1,
             loss: (trained > 0).then_some(1.0),
-            grad_norm: None,
-            sample_seconds: 1.0,
-            update_seconds: 1.0,
-            trained_tokens: 0,
-            outcomes: OutcomeCounts {
-                trained,
-                unanimous,
-                no_majority: 8 - trained - unanimous,
-                no_answer: 0,
-                too_long: 0,
-            },
-            rollouts: RolloutStats { sampled_tokens: 1, mean_length: 1.0, cut_off, answerless },
+            outcomes: OutcomeCounts { trained, unanimous, no_majority: 8 - trained - unanimous, ..Default::default() },
+            rollouts: RolloutStats { cut_off, answerless, ..Default::default() },
+            ..Default::default()
         }
     }
 
     fn advice_after(steps: &[StepRecord]) -> Vec<String> {
-        let mut advisor = Advisor::default();
-        steps.iter().flat_map(|record| advisor.advise(record, &Settings::default())).collect()
+        (1..=steps.len()).flat_map(|count| after(&steps[..count], &Settings::default())).collect()
     }
 
     #[test]

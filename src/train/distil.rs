@@ -1,17 +1,19 @@
-//! The loss and its gradient: each target is scored by teacher and student after their own prompts.
+//! The loss and its gradient: each target is scored by the student, and by any teacher, after their own prompts.
 
 use crate::device::Table;
 use crate::kernel::Engine;
 use crate::model::decoder::{Attend, Decoder, Pass};
 use crate::model::{lora::Lora, plan::UpdatePlan};
 use crate::ops::gather::{NO_ROW, gather};
-use crate::ops::{heads::Place, kl::Divergence};
+use crate::ops::head::{self, Against, Objective, Position};
+use crate::ops::heads::Place;
 use anyhow::Result;
 use burn::tensor::Tensor;
 use std::slice::from_ref;
 
 pub struct Example {
     pub student_prompt: Vec<u32>,
+    /// Empty for an objective with no teacher.
     pub teacher_prompt: Vec<u32>,
     /// The sampled ids, with the end token.
     pub target: Vec<u32>,
@@ -19,11 +21,23 @@ pub struct Example {
     pub weight: f32,
 }
 
+/// The sum over `examples` of each one's weight, as `weigh` makes it, times the mean of `value` over its positions.
+pub fn weighted_sum(
+    examples: &[Example],
+    measured: &[Vec<Position>],
+    weigh: impl Fn(f64) -> f64,
+    value: impl Fn(&Position) -> f32,
+) -> f64 {
+    let mean =
+        |positions: &[Position]| positions.iter().map(&value).map(f64::from).sum::<f64>() / positions.len() as f64;
+    examples.iter().zip(measured).map(|(example, positions)| weigh(example.weight.into()) * mean(positions)).sum()
+}
+
 pub struct Distiller<'a> {
     pub engine: &'a Engine,
     pub decoder: &'a Decoder,
     pub plan: UpdatePlan,
-    pub divergence: Divergence,
+    pub objective: Objective,
     pub student: &'a Lora,
     /// None is the base model.
     pub teacher: Option<&'a Lora>,
@@ -38,23 +52,28 @@ struct Packed {
 }
 
 impl Distiller<'_> {
-    /// Returns the weighted loss and adds its gradient to `gradients`. `report` gets the share done.
+    /// Adds the weighted loss's gradient to `gradients`. Returns what was measured at each position of each example.
+    /// `report` gets the share done.
     pub fn accumulate(
         &self,
         examples: &[Example],
         gradients: &mut Lora,
         report: &mut dyn FnMut(f64) -> Result<()>,
-    ) -> Result<f64> {
-        let (mut rest, mut loss) = (examples, 0.0);
+    ) -> Result<Vec<Vec<Position>>> {
+        let (mut rest, mut measured) = (examples, Vec::new());
         while !rest.is_empty() {
-            let done = examples.len() - rest.len();
+            let done = measured.len();
             let batch = rest.split_off(..self.batch_size(rest)).expect("it is within the rest");
-            loss += self.batch(batch, gradients, &mut |share| {
-                report((done as f64 + share * batch.len() as f64) / examples.len() as f64)
-            })?;
+            let mut report = |share| report((done as f64 + share * batch.len() as f64) / examples.len() as f64);
+            let mut positions = self.batch(batch, gradients, &mut report)?.into_iter();
+            measured.extend(batch.iter().map(|example| positions.by_ref().take(example.target.len()).collect()));
             self.engine.device().release_unused()?;
         }
-        Ok(loss)
+        Ok(measured)
+    }
+
+    fn has_teacher(&self) -> bool {
+        matches!(self.objective, Objective::Divergence(_))
     }
 
     fn batch_size(&self, examples: &[Example]) -> usize {
@@ -62,7 +81,7 @@ impl Distiller<'_> {
         let fitting = examples.iter().take_while(|example| {
             student += example.student_prompt.len() + example.target.len();
             teacher += example.teacher_prompt.len() + example.target.len();
-            student <= self.plan.batch_tokens && teacher <= self.plan.teacher_tokens
+            student <= self.plan.batch_tokens && (teacher <= self.plan.teacher_tokens || !self.has_teacher())
         });
         fitting.count().max(1)
     }
@@ -72,76 +91,74 @@ impl Distiller<'_> {
         examples: &[Example],
         gradients: &mut Lora,
         report: &mut dyn FnMut(f64) -> Result<()>,
-    ) -> Result<f64> {
+    ) -> Result<Vec<Position>> {
         let (engine, decoder) = (self.engine, self.decoder);
-        let teacher_states = {
-            let packed = self.pack(examples, |example| &example.teacher_prompt);
-            let hidden = Pass { engine, decoder, lora: self.teacher, places: &packed.places }
-                .hidden(&packed.tokens, Attend::Within)?;
-            gather(engine, &[hidden], packed.scoring_rows)?
-        };
+        let teacher_states = self.has_teacher().then(|| self.teacher_states(examples)).transpose()?;
         engine.device().release_unused()?;
         report(0.3)?;
 
         let packed = self.pack(examples, |example| &example.student_prompt);
         let pass = Pass { engine, decoder, lora: Some(self.student), places: &packed.places };
         let (hidden, trace) = pass.traced_hidden(&packed.tokens, self.plan.kept_layers(packed.tokens.host.len()))?;
-        let weights = examples
-            .iter()
-            .flat_map(|example| vec![example.weight / example.target.len() as f32; example.target.len()]);
-        let (loss, gradient) = self.loss(teacher_states, hidden, &packed.scoring_rows, &weights.collect::<Vec<_>>())?;
+        report(0.5)?;
+        let (positions, gradient) = self.loss(examples, teacher_states, hidden, &packed.scoring_rows)?;
 
         let mut share = 0.6;
         pass.backward(trace, gradient, gradients, || {
             share += 0.4 / decoder.config.layers as f64;
             report(share)
         })?;
-        Ok(loss)
+        Ok(positions)
     }
 
-    /// The loss, and the gradient of `student`. `teacher` has only the scoring rows.
+    /// The teacher's final states at the scoring rows.
+    fn teacher_states(&self, examples: &[Example]) -> Result<Tensor<2>> {
+        let packed = self.pack(examples, |example| &example.teacher_prompt);
+        let pass = Pass { engine: self.engine, decoder: self.decoder, lora: self.teacher, places: &packed.places };
+        gather(self.engine, &[pass.hidden(&packed.tokens, Attend::Within)?], packed.scoring_rows)
+    }
+
+    /// The measures at each position, and the gradient of `student`.
     fn loss(
         &self,
-        teacher: Tensor<2>,
+        examples: &[Example],
+        teacher: Option<Tensor<2>>,
         student: Tensor<2>,
         scoring_rows: &[i32],
-        weights: &[f32],
-    ) -> Result<(f64, Tensor<2>)> {
+    ) -> Result<(Vec<Position>, Tensor<2>)> {
         let (engine, decoder, device) = (self.engine, self.decoder, self.engine.device());
-        let (mut loss, mut parts) = (0.0, Vec::new());
-        for (chunk, (rows, weights)) in
-            scoring_rows.chunks(self.plan.loss_rows).zip(weights.chunks(self.plan.loss_rows)).enumerate()
-        {
-            if chunk > 0 && rows.len() < self.plan.loss_rows {
+        let weighted_tokens = examples.iter().flat_map(|example| {
+            example.target.iter().map(|&token| (token, example.weight / example.target.len() as f32))
+        });
+        let (tokens, weights): (Vec<u32>, Vec<f32>) = weighted_tokens.unzip();
+        let (mut positions, mut parts) = (Vec::new(), Vec::new());
+        for rows in scoring_rows.chunks(self.plan.loss_rows) {
+            let chunk = positions.len()..positions.len() + rows.len();
+            if chunk.start > 0 && rows.len() < self.plan.loss_rows {
                 device.release_unused()?;
             }
-            let first = (chunk * self.plan.loss_rows) as i32;
-            let teacher_rows = gather(engine, from_ref(&teacher), (first..first + rows.len() as i32).collect())?;
-            let student_rows = gather(engine, from_ref(&student), rows.to_vec())?;
-            let (teacher_in, student_in) =
-                (decoder.normalise(engine, &teacher_rows)?, decoder.normalise(engine, &student_rows)?);
-            let row_weights = device.upload(weights.to_vec(), [rows.len(), 1]);
-            let part = self.divergence.through_head(
-                engine,
-                decoder.head(),
-                teacher_in.values,
-                student_in.values,
-                &row_weights,
-            )?;
-            parts.push(decoder.normalise_backward(engine, &student_rows, &part.gradient)?);
-            loss += device
-                .read(&part.by_row)?
-                .iter()
-                .zip(weights)
-                .map(|(&loss, &weight)| f64::from(loss * weight))
-                .sum::<f64>();
+            let against = match self.objective {
+                Objective::Divergence(divergence) => {
+                    let states = gather(engine, teacher.as_slice(), chunk.clone().map(|row| row as i32).collect())?;
+                    Against::Teacher(divergence, decoder.normalise(engine, &states)?.values)
+                }
+                Objective::Likelihood(likelihood) => {
+                    Against::Tokens(likelihood, Table::new(device, tokens[chunk.clone()].to_vec()))
+                }
+            };
+            let states = gather(engine, from_ref(&student), rows.to_vec())?;
+            let row_weights = device.upload(weights[chunk].to_vec(), [rows.len(), 1]);
+            let part =
+                head::loss(engine, decoder.head(), decoder.normalise(engine, &states)?.values, against, &row_weights)?;
+            parts.push(decoder.normalise_backward(engine, &states, &part.gradient)?);
+            positions.extend(part.positions(device)?);
         }
         let mut sources = vec![NO_ROW; student.dims()[0]];
         (0..).zip(scoring_rows).for_each(|(position, &row)| sources[row as usize] = position);
         let gradient = gather(engine, &parts, sources)?;
         drop((parts, teacher, student));
         device.release_unused()?;
-        Ok((loss, gradient))
+        Ok((positions, gradient))
     }
 
     fn pack(&self, examples: &[Example], prompt_of: impl Fn(&Example) -> &Vec<u32>) -> Packed {

@@ -2,11 +2,11 @@
 //!
 //! They live on the host. That saves the device four copies of the adapter, and a lost device loses none of them.
 
-use super::distil::{Distiller, Example};
+use super::distil::{Distiller, Example, weighted_sum};
 use crate::device::Device;
 use crate::kernel::Engine;
 use crate::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder, lora::Lora, plan::UpdatePlan};
-use crate::ops::kl::Divergence;
+use crate::ops::head::{Objective, Position};
 use anyhow::{Result, ensure};
 use burn::optim::{AdamW, AdamWConfig, AdamWState, Optimizer};
 use burn::tensor::Tensor;
@@ -26,11 +26,21 @@ pub struct Learner {
     teacher_ema: f64,
 }
 
-#[derive(Clone, Copy, Debug)]
-pub struct Update {
+/// A step's gradient, and what was measured on the way to it. Its loss and norm are finite.
+pub struct Gradient {
     pub loss: f64,
     /// Before clipping.
-    pub grad_norm: f64,
+    pub norm: f64,
+    /// For each position of each example.
+    pub measured: Vec<Vec<Position>>,
+    factors: Vec<Tensor<2>>,
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the loss is {loss} and its gradient's norm {norm}")]
+pub struct NotFinite {
+    loss: f64,
+    norm: f64,
 }
 
 impl Learner {
@@ -55,42 +65,35 @@ impl Learner {
         &self.lora
     }
 
-    /// One optimiser step. With no examples, or on an error, nothing changes.
-    pub fn update(
-        &mut self,
+    /// Changes nothing. `report` gets the share done.
+    pub fn gradient(
+        &self,
         engine: &Engine,
         decoder: &Decoder,
         plan: UpdatePlan,
-        divergence: Divergence,
+        objective: Objective,
         examples: &[Example],
         report: &mut dyn FnMut(f64) -> Result<()>,
-    ) -> Result<Option<Update>> {
-        if examples.is_empty() {
-            return Ok(None);
-        }
+    ) -> Result<Gradient> {
         let (device, config) = (engine.device(), &decoder.config);
-        let (loss, gradients) = {
-            let teacher = self.teacher.as_ref().map(|teacher| Lora::upload(device, config, teacher));
-            let distiller =
-                Distiller { engine, decoder, plan, divergence, student: &self.lora, teacher: teacher.as_ref() };
-            let mut sums = Lora::zeros(device, config, self.adapter.rank);
-            (distiller.accumulate(examples, &mut sums, report)?, sums.gradient_of(device, config, &self.adapter)?)
-        };
-        let squares = gradients.iter().map(|gradient| (gradient.clone() * gradient.clone()).sum().into_scalar::<f64>());
-        let grad_norm = squares.sum::<f64>().sqrt();
-        ensure!(
-            loss.is_finite() && grad_norm.is_finite(),
-            "the loss is {loss} and its gradient's norm {grad_norm}; the adapter was left as it was"
-        );
+        let teacher = self.teacher.as_ref().map(|teacher| Lora::upload(device, config, teacher));
+        let distiller = Distiller { engine, decoder, plan, objective, student: &self.lora, teacher: teacher.as_ref() };
+        let mut sums = Lora::zeros(device, config, self.adapter.rank);
+        let measured = distiller.accumulate(examples, &mut sums, report)?;
+        let factors = sums.gradient_of(device, config, &self.adapter)?;
 
-        // The 1e-6 is PyTorch's.
-        self.step(gradients, (self.max_grad_norm / (grad_norm + 1e-6)).min(1.0));
-        self.lora = Lora::upload(device, config, &self.adapter);
-        Ok(Some(Update { loss, grad_norm }))
+        let squares = factors.iter().map(|factor| (factor.clone() * factor.clone()).sum().into_scalar::<f64>());
+        let norm = squares.sum::<f64>().sqrt();
+        let loss = weighted_sum(examples, &measured, |weight| weight, |position| position.loss);
+        ensure!(loss.is_finite() && norm.is_finite(), NotFinite { loss, norm });
+        Ok(Gradient { loss, norm, measured, factors })
     }
 
-    fn step(&mut self, gradients: Vec<Tensor<2>>, clipping: f64) {
-        (&mut self.adapter.factors, &mut self.moments, gradients).into_par_iter().for_each(
+    /// One optimiser step.
+    pub fn apply(&mut self, device: &Device, config: &ModelConfig, gradient: Gradient) {
+        // The 1e-6 is PyTorch's.
+        let clipping = (self.max_grad_norm / (gradient.norm + 1e-6)).min(1.0);
+        (&mut self.adapter.factors, &mut self.moments, gradient.factors).into_par_iter().for_each(
             |(factor, moments, gradient)| {
                 (*factor, *moments) = self.optimiser.step(self.lr, factor.clone(), gradient * clipping, moments.take());
             },
@@ -100,5 +103,6 @@ impl Learner {
         {
             average.inplace(|average| average * self.teacher_ema + factor.clone() * (1.0 - self.teacher_ema));
         }
+        self.lora = Lora::upload(device, config, &self.adapter);
     }
 }

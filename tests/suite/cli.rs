@@ -1,14 +1,14 @@
 //! The commands, as a user runs them.
 
 use crate::fixtures::{
-    self, DEMO_MODEL, DEMO_PROBLEMS, PROBLEM, fails_naming, json_lines, read_lines, succeeds, uopsd,
+    self, DEMO_MODEL, DEMO_PROBLEMS, PROBLEM, fails_naming, json_lines, read_lines, succeeds, train, uopsd,
 };
 use crate::{Need, Suite, register};
-use std::process::{Command, Stdio};
 use std::{fs, path::Path};
 
 pub fn register(suite: &mut Suite) {
-    for (name, device, needs) in [("cpu", "cpu".into(), &[][..]), ("shaders", gpu_choice(), &[Need::Shaders])] {
+    for (name, device, needs) in [("cpu", "cpu".into(), &[][..]), ("shaders", fixtures::gpu_choice(), &[Need::Shaders])]
+    {
         let for_control = device.clone();
         suite.add(format!("cli::the_demo_gains_ten_points::{name}"), needs, move || {
             assert!(demo_change(&device, "") >= 10.0)
@@ -21,14 +21,9 @@ pub fn register(suite: &mut Suite) {
         a_saved_config_repeats_its_run_and_labels_change_nothing,
         a_run_that_trains_on_nothing_says_why,
         a_teacher_prompt_past_the_context_is_too_long,
-        the_stop_file_ends_a_run_with_its_last_step_saved,
         bad_input_is_named_and_leaves_no_folder,
         devices_lists_the_cpu,
     );
-}
-
-fn gpu_choice() -> String {
-    fixtures::gpu_info().map_or(String::new(), |info| info.choice().to_string())
 }
 
 fn demo_change(device: &str, flags: &str) -> f64 {
@@ -41,25 +36,6 @@ fn demo_change(device: &str, flags: &str) -> f64 {
         "{stdout}"
     );
     scores[1] - scores[0]
-}
-
-/// A short run of the demo's model on the CPU.
-fn train(folder: &Path, flags: &str) -> Command {
-    let mut command = uopsd(
-        folder,
-        "train --device cpu --steps 2 --problems-per-step 6 --max-new-tokens 64 --lr 1e-3 --student-prompt {problem}",
-    );
-    command
-        .args([
-            "--teacher-prompt",
-            "{problem}\nReference: {solution}",
-            "--model",
-            DEMO_MODEL,
-            "--problems",
-            DEMO_PROBLEMS,
-        ])
-        .args(flags.split_whitespace());
-    command
 }
 
 fn a_run_folder_holds_the_run_and_is_never_overwritten() {
@@ -102,10 +78,16 @@ fn a_saved_config_repeats_its_run_and_labels_change_nothing() {
     let file = |run: &str, name| fs::read(folder.path().join(run).join(name)).unwrap();
     let adapter = |run| file(run, "checkpoints/step-000002/adapter_model.safetensors");
     assert!(adapter("a") == adapter("b") && adapter("a") != adapter("c"));
-    assert!(
-        file("a", "votes/step-000001.jsonl") == file("c", "votes/step-000001.jsonl"),
-        "the loss's temperature changed the sampling"
-    );
+    let rollouts = |run: &str| {
+        read_lines(folder.path().join(run).join("votes/step-000001.jsonl"))
+            .into_iter()
+            .map(|vote| vote["rollouts"].clone())
+    };
+    assert!(rollouts("a").eq(rollouts("c")), "the loss's temperature changed the sampling");
+
+    succeeds(&mut uopsd(folder.path(), "train a/config.toml --method ttrl --out d"));
+    succeeds(&mut uopsd(folder.path(), "train d/config.toml --problems unlabelled.jsonl --out e"));
+    assert!(adapter("d") == adapter("e") && adapter("d") != adapter("a"));
 }
 
 fn a_run_that_trains_on_nothing_says_why() {
@@ -129,28 +111,6 @@ fn a_teacher_prompt_past_the_context_is_too_long() {
     );
     let outcomes = &read_lines(folder.path().join("run/metrics.jsonl"))[0]["outcomes"];
     assert!(outcomes["too_long"].as_u64().unwrap() > 0 && outcomes["trained"] == 0);
-}
-
-fn the_stop_file_ends_a_run_with_its_last_step_saved() {
-    let folder = tempfile::tempdir().unwrap();
-    let (run, mut child) = (
-        folder.path().join("run"),
-        train(folder.path(), "--out run --steps 9999 --checkpoint-every 5000")
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .unwrap(),
-    );
-    while !run.join("metrics.jsonl").exists() && child.try_wait().unwrap().is_none() {
-        std::thread::sleep(std::time::Duration::from_millis(20));
-    }
-    fs::write(run.join("stop"), "").unwrap();
-    assert!(child.wait().unwrap().success());
-    let steps = read_lines(run.join("metrics.jsonl")).len();
-    assert!(
-        read_lines(run.join("status.json"))[0]["phase"] == "stopped"
-            && run.join(format!("checkpoints/step-{steps:06}")).exists()
-    );
 }
 
 fn bad_input_is_named_and_leaves_no_folder() {

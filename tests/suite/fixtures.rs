@@ -104,6 +104,11 @@ impl Model {
     }
 }
 
+/// The `--device` of the shader tests.
+pub fn gpu_choice() -> String {
+    gpu_info().map_or(String::new(), |info| info.choice().to_string())
+}
+
 pub fn demo_config() -> ModelConfig {
     Source::new(DEMO_MODEL).unwrap().config().unwrap()
 }
@@ -152,6 +157,25 @@ pub fn edit_tensors(path: &Path, edit: impl FnOnce(&mut Vec<(String, safetensors
 pub fn uopsd(folder: &Path, line: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_uopsd"));
     command.current_dir(folder).env("UOPSD_CACHE", CACHE).args(line.split_whitespace());
+    command
+}
+
+/// A short run of the demo's model on the CPU.
+pub fn train(folder: &Path, flags: &str) -> Command {
+    let mut command = uopsd(
+        folder,
+        "train --device cpu --steps 2 --problems-per-step 6 --max-new-tokens 64 --lr 1e-3 --student-prompt {problem}",
+    );
+    command
+        .args([
+            "--teacher-prompt",
+            "{problem}\nReference: {solution}",
+            "--model",
+            DEMO_MODEL,
+            "--problems",
+            DEMO_PROBLEMS,
+        ])
+        .args(flags.split_whitespace());
     command
 }
 

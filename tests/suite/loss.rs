@@ -7,11 +7,12 @@ use uopsd::core::settings::Settings;
 use uopsd::device::{Features, host_tensor, host_values};
 use uopsd::kernel::Engine;
 use uopsd::model::{adapter::Adapter, lora::Lora, plan::UpdatePlan};
-use uopsd::ops::kl::Divergence;
-use uopsd::train::distil::{Distiller, Example};
-use uopsd::train::learner::Learner;
+use uopsd::ops::{head::Objective, kl::Divergence, likelihood::Likelihood};
+use uopsd::train::distil::{Distiller, Example, weighted_sum};
+use uopsd::train::learner::{Learner, NotFinite};
 
-const PLAIN: Divergence = Divergence { vocabulary: 448, temperature: 1.0, cap: None };
+const FORWARD: Divergence = Divergence { vocabulary: 448, temperature: 1.0, cap: None, beta: 0.0, top_k: None };
+const PLAIN: Objective = Objective::Divergence(FORWARD);
 
 pub fn register(suite: &mut Suite) {
     register!(suite.on_both:
@@ -19,7 +20,7 @@ pub fn register(suite: &mut Suite) {
         how_a_step_is_split_changes_nothing,
         the_gradient_is_the_slope_of_the_loss,
         the_last_target_token_has_a_position_even_if_it_is_the_pad,
-        a_step_with_no_examples_or_no_finite_loss_changes_nothing,
+        a_loss_that_is_not_finite_gives_no_gradient,
     );
     register!(suite.on_shaders: shaders_and_plain_forms_agree_end_to_end);
     register!(suite.add(&[Need::Shaders]): so_they_do_with_bindings_too_small_for_the_mlp);
@@ -46,13 +47,14 @@ fn distil(
     model: &Model,
     adapter: &Adapter,
     examples: &[Example],
-    divergence: Divergence,
+    objective: Objective,
     plan: UpdatePlan,
 ) -> (f32, Vec<f32>) {
     let (device, config) = (engine.device(), &model.decoder.config);
     let (student, mut sums) = (Lora::upload(device, config, adapter), Lora::zeros(device, config, adapter.rank));
-    let distiller = Distiller { engine, decoder: &model.decoder, plan, divergence, student: &student, teacher: None };
-    let loss = distiller.accumulate(examples, &mut sums, &mut |_| Ok(())).unwrap();
+    let distiller = Distiller { engine, decoder: &model.decoder, plan, objective, student: &student, teacher: None };
+    let measured = distiller.accumulate(examples, &mut sums, &mut |_| Ok(())).unwrap();
+    let loss = weighted_sum(examples, &measured, |weight| weight, |position| position.loss);
     (loss as f32, sums.gradient_of(device, config, adapter).unwrap().iter().flat_map(host_values).collect())
 }
 
@@ -87,8 +89,10 @@ fn the_gradient_is_the_slope_of_the_loss(engine: &Engine) {
     let (adapter, examples, plan) =
         (random_adapter(&model.decoder.config, 5, 7.0), examples(&model), model.plan.update.unwrap());
     let mut losses = Vec::new();
-    for divergence in [PLAIN, Divergence { temperature: 1.7, ..PLAIN }, Divergence { cap: Some(0.05), ..PLAIN }] {
-        let (loss, gradient) = distil(engine, &model, &adapter, &examples, divergence, plan);
+    let divergences = [FORWARD, Divergence { temperature: 1.7, ..FORWARD }, Divergence { cap: Some(0.05), ..FORWARD }];
+    let likelihood = Objective::Likelihood(Likelihood { vocabulary: 448, temperature: 1.2 });
+    for objective in divergences.map(Objective::Divergence).into_iter().chain([likelihood]) {
+        let (loss, gradient) = distil(engine, &model, &adapter, &examples, objective, plan);
         let norm = gradient.iter().map(|entry| entry * entry).sum::<f32>().sqrt();
         let [above, below] = [2e-3, -2e-3].map(|distance| {
             let (mut moved, mut direction) = (adapter.clone(), gradient.iter().map(|entry| entry * distance / norm));
@@ -96,11 +100,11 @@ fn the_gradient_is_the_slope_of_the_loss(engine: &Engine) {
                 *factor = factor.clone()
                     + host_tensor(direction.by_ref().take(factor.shape().num_elements()).collect(), factor.dims());
             }
-            distil(engine, &model, &moved, &examples, divergence, plan).0
+            distil(engine, &model, &moved, &examples, objective, plan).0
         });
         assert!(
             ((above - below) / 4e-3 / norm - 1.0).abs() < 0.05,
-            "{divergence:?}: the slope is {}, not {norm}",
+            "{objective:?}: the slope is {}, not {norm}",
             (above - below) / 4e-3
         );
         losses.push(loss);
@@ -120,20 +124,14 @@ fn the_last_target_token_has_a_position_even_if_it_is_the_pad(engine: &Engine) {
     assert!(with_pad > total(start) + 1e-5 && (with_pad - with_end).abs() < 1e-6);
 }
 
-fn a_step_with_no_examples_or_no_finite_loss_changes_nothing(engine: &Engine) {
+fn a_loss_that_is_not_finite_gives_no_gradient(engine: &Engine) {
     let model = Model::demo(engine);
-    let mut learner = Learner::new(engine.device(), &model.decoder.config, fresh_adapter(&model), &Settings::demo());
-    let mut update = |examples: &[Example]| {
-        let update =
-            learner.update(engine, &model.decoder, model.plan.update.unwrap(), PLAIN, examples, &mut |_| Ok(()));
-        (update, learner.updates(), learner.adapter.factors.iter().flat_map(host_values).collect::<Vec<_>>())
+    let learner = Learner::new(engine.device(), &model.decoder.config, fresh_adapter(&model), &Settings::demo());
+    let gradient = |examples: &[Example]| {
+        learner.gradient(engine, &model.decoder, model.plan.update.unwrap(), PLAIN, examples, &mut |_| Ok(()))
     };
-    let (_, updates, factors) = update(&examples(&model));
-    let (idle, idle_updates, idle_factors) = update(&[]);
-    let (broken, broken_updates, broken_factors) =
-        update(&[Example { weight: f32::NAN, ..examples(&model).remove(0) }]);
-    assert!(idle.unwrap().is_none() && broken.is_err());
-    assert!([updates, idle_updates, broken_updates] == [1; 3] && idle_factors == factors && broken_factors == factors);
+    assert!(gradient(&examples(&model)).unwrap().norm > 0.0);
+    assert!(gradient(&[Example { weight: f32::NAN, ..examples(&model).remove(0) }]).err().unwrap().is::<NotFinite>());
 }
 
 fn shaders_and_plain_forms_agree_end_to_end(engine: &Engine) {

@@ -7,12 +7,15 @@ mod adapters;
 mod checkpoints;
 mod cli;
 mod cuda;
+mod evaluation;
 mod fixtures;
 mod hub;
 mod kernels;
 mod loss;
 mod memory;
+mod methods;
 mod sampling;
+mod survival;
 mod translation;
 
 use libtest_mimic::{Arguments, Trial};
@@ -95,11 +98,14 @@ fn main() -> std::process::ExitCode {
         checkpoints::register,
         cli::register,
         cuda::register,
+        evaluation::register,
         hub::register,
         kernels::register,
         loss::register,
         memory::register,
+        methods::register,
         sampling::register,
+        survival::register,
         translation::register,
     ] {
         register(&mut suite);

@@ -89,6 +89,18 @@ impl Plan {
         };
         bail!("{problem}; {}", planner.remedy(workload, budget))
     }
+
+    /// The plan that `budget` gives, or if that is too little the smallest. It repeats an earlier plan, or shrinks one.
+    pub fn with_budget(
+        config: &ModelConfig,
+        workload: &Workload,
+        device: &DeviceInfo,
+        memory: Option<MemorySize>,
+        budget: usize,
+    ) -> Option<Self> {
+        let planner = Planner { config, device, is_budget_given: memory.is_some() };
+        planner.plan(workload, budget).or_else(|_| planner.plan(workload, planner.least_budget(workload))).ok()
+    }
 }
 
 impl Planner<'_> {

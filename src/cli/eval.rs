@@ -1,0 +1,104 @@
+//! `uopsd eval`.
+
+use super::output::Output;
+use super::report::file_name;
+use super::{choose_device, follow, open_engine, options, resume};
+use anyhow::{Context, Result, ensure};
+use clap::{Arg, ArgMatches, Command, value_parser};
+use std::path::{Path, PathBuf};
+use uopsd::core::run::{RunFolder, RunKind, RunWriter};
+use uopsd::core::settings::{PerFile, Settings};
+use uopsd::experiment::{Experiment, Start};
+
+const USED: [&str; 12] = [
+    "model",
+    "adapter",
+    "eval_problems",
+    "answer_style",
+    "student_prompt",
+    "top_p",
+    "top_k",
+    "seed",
+    "eval_samples",
+    "eval_temperature",
+    "eval_max_new_tokens",
+    "eval_thinking",
+];
+
+pub fn command() -> Command {
+    let command = Command::new("eval").about("Measure a model's accuracy, and what an adapter changes").args([
+        options::path("source", "RUN|CONFIG.toml", "A run, to evaluate its checkpoint with its settings; or a config"),
+        Arg::new("step")
+            .long("step")
+            .value_parser(value_parser!(usize))
+            .help("The run's checkpoint [default: its last]"),
+        options::preset(),
+        options::out().help("A folder for the votes [default: one under runs/, where the same command continues]"),
+    ]);
+    let shown = |key: &str| [&USED[..], &options::COLUMN_KEYS, &options::DEVICE_KEYS].concat().contains(&key);
+    // Here `--problems` are those to evaluate on, and may be several.
+    (Settings::default().add_flags(command, shown))
+        .mut_arg("problems", |flag| flag.long("training-problems"))
+        .mut_arg("eval_problems", |flag| flag.long("problems").alias("eval-problems"))
+        .mut_arg("eval_samples", |flag| flag.visible_alias("samples"))
+        .mut_arg("eval_thinking", |flag| flag.visible_alias("thinking"))
+}
+
+fn settings_of(matches: &ArgMatches) -> Result<Settings> {
+    let (source, step) = (matches.get_one::<PathBuf>("source"), matches.get_one::<usize>("step").copied());
+    let mut base = match source.filter(|path| path.is_dir()) {
+        Some(path) => {
+            let run = RunFolder::open(path)?;
+            let steps = run.checkpoints();
+            let step =
+                step.or(steps.last().copied()).with_context(|| format!("{} has no checkpoint", path.display()))?;
+            ensure!(steps.contains(&step), "{} has no checkpoint at step {step}, only at {steps:?}", path.display());
+            Settings { adapter: Some(run.checkpoint(step)), ..run.settings()? }
+        }
+        None => {
+            ensure!(step.is_none(), "--step needs a run folder");
+            options::base_settings(source, matches)?
+        }
+    };
+    let given = Settings::given(matches);
+    if given.contains(&"eval_problems") {
+        let samples = base.eval_samples.counts().iter().copied().max().unwrap_or(1);
+        (base.holdout, base.eval_samples) = (0, PerFile::All(samples));
+    }
+    let mut settings = base.with_flags(matches)?;
+    // With no training beside it, a flag for sampling can only mean the evaluation's.
+    let stands_in = |key, own_key| given.contains(&key) && !given.contains(&own_key);
+    if stands_in("temperature", "eval_temperature") {
+        settings.eval_temperature = Some(settings.temperature);
+    }
+    if stands_in("max_new_tokens", "eval_max_new_tokens") {
+        settings.eval_max_new_tokens = Some(settings.max_new_tokens);
+    }
+    if stands_in("rollouts", "eval_samples") {
+        settings.eval_samples = PerFile::All(settings.rollouts);
+    }
+    if stands_in("student_thinking", "eval_thinking") {
+        settings.eval_thinking = settings.student_thinking;
+    }
+    Ok(settings)
+}
+
+pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
+    let settings = settings_of(matches)?;
+    let info = choose_device(&settings)?;
+    let experiment = Experiment::new(settings, &info, Start::default())?;
+    experiment.check_local_weights()?;
+    let name = format!("eval-{}-{}", file_name(&experiment.settings.model), &experiment.identity()?[..8]);
+    let out = matches.get_one::<PathBuf>("out").cloned().unwrap_or(Path::new("runs").join(name));
+
+    let is_same = |folder: &RunFolder| {
+        folder.kind() == RunKind::Eval && folder.settings().is_ok_and(|settings| settings == experiment.settings)
+    };
+    if let Some(folder) = RunFolder::open(&out).ok().filter(is_same) {
+        return resume::go_on(RunWriter::reopen(folder)?, info, &experiment, 0, output);
+    }
+    RunFolder::check_unused(&out)?;
+    let engine = open_engine(info, &experiment.settings)?;
+    let writer = RunWriter::create(&out, RunKind::Eval, |_| Ok(experiment.settings.clone()))?;
+    follow::run(&engine, &experiment, writer, 0, output)
+}

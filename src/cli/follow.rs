@@ -1,0 +1,126 @@
+//! Seeing a run through: signals, a restart after a device's failure, and the closing summary.
+
+use super::output::{Output, note};
+use super::progress::monitor;
+use super::report;
+use anyhow::{Context, Result};
+use serde_json::json;
+use signal_hook::{consts::signal, flag};
+use std::process::Command;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::time::Duration;
+use uopsd::core::run::{EvalRecord, Phase, RunFolder, RunKind, RunWriter};
+use uopsd::device::DeviceFailure;
+use uopsd::experiment::{Experiment, Monitor};
+use uopsd::kernel::Engine;
+use uopsd::train::faults;
+use uopsd::{eval, train};
+
+/// In a row, with no step or evaluation completed between them.
+const MOST_RESTARTS: usize = 3;
+/// Time for a driver to finish its reset, for each restart so far.
+const PAUSE: Duration = Duration::from_secs(1);
+/// What is left of the memory plan after it has proved too large.
+const SHRINKING: f64 = 0.75;
+
+/// `restarts` is how many led to this process.
+pub fn run(engine: &Engine, experiment: &Experiment, writer: RunWriter, restarts: usize, output: Output) -> Result<()> {
+    let folder = writer.folder().clone();
+    note(format!("Run folder: {}", folder.path().display()));
+    let (interrupted, exit_code) = (Arc::default(), Arc::new(AtomicUsize::new(0)));
+    for signal in [signal::SIGINT, signal::SIGTERM] {
+        // A second signal ends the process at once.
+        flag::register_conditional_shutdown(signal, 128 + signal, Arc::clone(&interrupted))?;
+        flag::register(signal, Arc::clone(&interrupted))?;
+        flag::register_usize(signal, exit_code.clone(), 128 + signal as usize)?;
+    }
+    if engine.device().gpu.is_some() {
+        // The runtime's panics come back as a device's failure, with their message.
+        std::panic::set_hook(Box::new(|_| ()));
+    }
+
+    let is_training = folder.kind() == RunKind::Train;
+    let monitor = monitor(engine, experiment, Some(writer), interrupted, Some(output))?;
+    let work_done = || monitor.steps().len() + monitor.evals().len();
+    let before = work_done();
+    if let Err(error) = if is_training { train::run(experiment, &monitor) } else { eval::run(experiment, &monitor) } {
+        let restarts = if work_done() > before { 1 } else { restarts + 1 };
+        let failure = error.downcast_ref::<DeviceFailure>().filter(|_| exit_code.load(Relaxed) == 0);
+        let Some(failure) = failure.filter(|_| restarts <= MOST_RESTARTS) else {
+            if monitor.status().last_good_step.is_none() {
+                note(format!("The run is kept. Once the cause is mended: {}", resume_line(&folder)));
+            }
+            return Err(error);
+        };
+        // Some drivers report a lack of memory as a lost device.
+        let shrinks = failure.is_out_of_memory() || restarts > 1;
+        let budget = shrinks.then(|| (SHRINKING * experiment.plan.peak_bytes as f64) as usize);
+        let batches = if shrinks { ", with smaller batches" } else { "" };
+        note(format!("Restarting{batches} ({restarts} of at most {MOST_RESTARTS}), as {failure}"));
+        std::thread::sleep(PAUSE * restarts as u32);
+        drop(monitor);
+        return restart(&folder, restarts, budget, output);
+    }
+    summarise(&monitor, &folder, output);
+    match exit_code.load(Relaxed) {
+        0 => Ok(()),
+        code => std::process::exit(code as i32),
+    }
+}
+
+/// In a new process, as a lost device cannot be opened again in this one.
+fn restart(folder: &RunFolder, restarts: usize, budget: Option<usize>, output: Output) -> Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg("resume").arg(folder.path()).arg(format!("--restarts={restarts}"));
+    command.args(budget.map(|budget| format!("--budget={budget}"))).args(output.is_json.then_some("--json"));
+    command.env(faults::VARIABLE, faults::remaining());
+    #[cfg(unix)]
+    return Err(std::os::unix::process::CommandExt::exec(&mut command)).context("cannot restart");
+    #[cfg(not(unix))]
+    std::process::exit(command.status().context("cannot restart")?.code().unwrap_or(1))
+}
+
+fn resume_line(folder: &RunFolder) -> String {
+    let path = folder.path().display().to_string();
+    if path.contains(' ') { format!("uopsd resume \"{path}\"") } else { format!("uopsd resume {path}") }
+}
+
+fn summarise(monitor: &Monitor, folder: &RunFolder, output: Output) {
+    let (status, evals) = (monitor.status(), monitor.evals());
+    let is_stopped = status.phase == Phase::Stopped;
+    if folder.kind() == RunKind::Eval {
+        let records = [0, 1].map(|step| EvalRecord::at_step(&evals, step)).concat();
+        if output.is_json {
+            records.iter().for_each(|record| output.result(record, ""));
+        } else if !records.is_empty() {
+            output.result(&(), report::evaluation(&records));
+        }
+        if is_stopped {
+            note(format!("Stopped. Continue with the same command, or: {}", resume_line(folder)));
+        } else if records.is_empty() {
+            note("The problems have no answers, so there are votes but no accuracy. `uopsd open` shows them.");
+        }
+        return;
+    }
+
+    let updates = monitor.steps().iter().filter(|record| record.loss.is_some()).count();
+    let adapter = folder.checkpoints().last().map(|&step| folder.checkpoint(step));
+    let mut lines = report::before_and_after(&evals);
+    if is_stopped {
+        lines.push(format!(
+            "Stopped after step {} of {}. Continue with: {}",
+            status.step,
+            status.steps,
+            resume_line(folder)
+        ));
+    } else if evals.is_empty() {
+        lines.push("Accuracy was not measured; --eval-problems FILE or --holdout N gives before → after.".into());
+    }
+    if updates == 0 && status.step > 0 {
+        lines.push("No step had anything to train on, so the adapter changes nothing.".into());
+    }
+    lines.extend(adapter.iter().map(|adapter| format!("Adapter: {}", adapter.display())));
+    let record = json!({ "run": folder.path(), "adapter": adapter, "steps": status.step, "updates": updates });
+    output.result(&record, lines.join("\n"));
+}

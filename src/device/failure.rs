@@ -1,0 +1,56 @@
+//! A device that was lost or ran out of memory. A new process may well succeed where this one failed.
+
+use super::Device;
+use anyhow::{Result, bail};
+use cubecl::server::ServerError;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+#[derive(Debug, thiserror::Error)]
+#[error("the device failed: {0}")]
+pub struct DeviceFailure(String);
+
+impl DeviceFailure {
+    fn reported_as(report: &str) -> Self {
+        let causes = report.split("Backtrace:").next().unwrap_or_default().lines().map(str::trim);
+        let causes: Vec<&str> =
+            causes.filter(|line| !["", "Caused by:", "No backtrace available"].contains(line)).collect();
+        Self(causes.join(": "))
+    }
+
+    /// Each driver words it differently.
+    pub fn is_out_of_memory(&self) -> bool {
+        ["memory", "alloc"].iter().any(|word| self.0.to_lowercase().contains(word))
+    }
+}
+
+pub fn device_error(error: ServerError) -> anyhow::Error {
+    DeviceFailure::reported_as(&error.to_string()).into()
+}
+
+impl Device {
+    /// The GPU runtime panics on some failures, such as a staging buffer that it cannot allocate.
+    pub fn catching_failure<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        if self.gpu.is_none() {
+            return work();
+        }
+        catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
+            let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
+            Err(DeviceFailure::reported_as(message.unwrap_or("its runtime stopped")).into())
+        })
+    }
+
+    /// For tests: loses the device as a driver's reset would. Where that cannot be done, it only says so.
+    pub fn provoke_loss(&self) -> Result<()> {
+        let Some(device) = self.gpu.as_ref().and_then(|gpu| gpu.wgpu.as_ref()) else {
+            bail!(DeviceFailure("it was lost".into()))
+        };
+        device.destroy();
+        Ok(())
+    }
+
+    /// For tests: asks for more memory than there is.
+    pub fn provoke_out_of_memory(&self) -> Result<()> {
+        let Some(gpu) = &self.gpu else { bail!(DeviceFailure("it is out of memory".into())) };
+        gpu.read::<u8>(&gpu.allocate(1 << 46)).map(drop)
+    }
+}

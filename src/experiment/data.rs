@@ -1,0 +1,90 @@
+//! Which problems a run trains on, and which it is measured on.
+
+use super::problems::{ProblemSet, read, read_beside, resolved};
+use anyhow::{Context, Result, ensure};
+use uopsd_core::problems::{Problem, hold_out, overlap};
+use uopsd_core::settings::{Method, Settings, name_of};
+
+pub struct Data {
+    /// Empty for an evaluation.
+    pub training: ProblemSet,
+    pub evaluation: Vec<ProblemSet>,
+    /// What the user should know of them.
+    pub remarks: Vec<String>,
+}
+
+impl Data {
+    /// Also resolves the paths in `settings`.
+    pub(super) fn read(settings: &mut Settings, trains: bool) -> Result<Self> {
+        let columns = settings.columns();
+        let mut data =
+            Self { training: ProblemSet::new(String::new(), Vec::new()), evaluation: Vec::new(), remarks: Vec::new() };
+        let mut held_out = None;
+        if trains || settings.holdout > 0 {
+            let name = settings.problems.as_mut().context("there is nothing to train on; give --problems FILE")?;
+            let mut problems = read(name, &columns)?.problems;
+            *name = resolved(name)?;
+            if settings.holdout > 0 {
+                let held;
+                (problems, held) = hold_out(problems, settings.holdout, HOLDOUT_SEED)?;
+                held_out = Some(ProblemSet::new(format!("{} (held out)", name.display()), held));
+            }
+            if trains {
+                data.training = ProblemSet::new(name.display().to_string(), problems);
+            }
+        }
+        for name in &mut settings.eval_problems {
+            let problems = read_beside(name, &columns)?.problems;
+            *name = resolved(name)?;
+            let set = ProblemSet::new(name.display().to_string(), problems);
+            ensure!(data.evaluation.iter().all(|other| other.name != set.name), "{} is given twice", set.name);
+            data.evaluation.push(set);
+        }
+        data.evaluation.extend(held_out);
+        ensure!(trains || !data.evaluation.is_empty(), "there is nothing to evaluate on; give --problems FILE");
+        if trains {
+            data.keep_usable(settings.method)?;
+            data.check_evaluation()?;
+        }
+        Ok(data)
+    }
+
+    /// A method with labels can only train on problems that have one.
+    fn keep_usable(&mut self, method: Method) -> Result<()> {
+        let (label, has_label): (&str, fn(&Problem) -> bool) = match method {
+            Method::Uopsd | Method::Ttrl => return Ok(()),
+            Method::Grpo => ("answer", |problem| problem.gold.is_some()),
+            Method::Opsd | Method::Sft => ("solution", |problem| problem.solution.is_some()),
+        };
+        let (ProblemSet { name, problems, .. }, method) = (&mut self.training, name_of(&method));
+        let count = problems.len();
+        problems.retain(has_label);
+        ensure!(
+            !problems.is_empty(),
+            "{method} needs each problem's {label}, and {name} has none; see --{label}-column"
+        );
+        let left_out = count - problems.len();
+        self.remarks.extend(
+            (left_out > 0)
+                .then(|| format!("{left_out} of {count} problems have no {label}, so {method} leaves them out.")),
+        );
+        Ok(())
+    }
+
+    fn check_evaluation(&mut self) -> Result<()> {
+        for set in &self.evaluation {
+            ensure!(set.has_answers(), "{} has no `answer` or `target`, so it cannot measure accuracy", set.name);
+            let (shared, count) = (overlap(&self.training.problems, &set.problems), set.problems.len());
+            self.remarks.extend((shared > 0).then(|| {
+                format!(
+                    "{shared} of the {count} problems of {} are also training problems, so it overstates any gain.",
+                    set.name
+                )
+            }));
+        }
+        Ok(())
+    }
+}
+
+/// Not the run's seed, so that runs of several seeds and methods are measured on the same problems.
+const HOLDOUT_SEED: u64 = 0;

@@ -1,0 +1,75 @@
+//! Noticing that a run's model or problems have changed since it began.
+
+use super::Experiment;
+use crate::device::host_values;
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use uopsd_core::run::{RunFolder, read_lines, replace};
+use xxhash_rust::xxh3::{Xxh3, xxh3_64};
+
+const FILE: &str = "inputs.json";
+
+/// Hashes of content, so that the files may move.
+#[derive(Serialize, Deserialize)]
+struct Inputs {
+    model: String,
+    /// The training problems, then each evaluation file.
+    problems: Vec<String>,
+    /// Only the adapter that an evaluation measures.
+    adapter: Option<String>,
+}
+
+fn hex(hash: u64) -> String {
+    format!("{hash:016x}")
+}
+
+impl Experiment {
+    /// The same for an evaluation that would give the same result, as long as the model's files stay.
+    pub fn identity(&self) -> Result<String> {
+        Ok(hex(xxh3_64(&serde_json::to_vec(&(&self.settings, self.problem_hashes()?, self.adapter_hash()))?)))
+    }
+
+    pub(super) fn record_inputs(&self, folder: &RunFolder) -> Result<()> {
+        let path = folder.path().join(FILE);
+        if path.exists() {
+            return Ok(());
+        }
+        let (model, problems) = (hex(self.source.fingerprint()?), self.problem_hashes()?);
+        replace(&path, &serde_json::to_vec(&Inputs { model, problems, adapter: self.adapter_hash() })?)
+    }
+
+    /// Refuses to go on with other inputs than `folder` began with.
+    pub fn check_inputs(&self, folder: &RunFolder) -> Result<()> {
+        let Some(began_with) = read_lines::<Inputs>(&folder.path().join(FILE))?.pop() else { return Ok(()) };
+        let changed = |what: &str| format!("{what} has changed since this run began; restore it, or start a new run");
+        let (problems, sets) = (self.problem_hashes()?, [&self.data.training].into_iter().chain(&self.data.evaluation));
+        ensure!(problems.len() == began_with.problems.len(), changed("the list of evaluation files"));
+        for ((now, then), set) in problems.iter().zip(&began_with.problems).zip(sets) {
+            ensure!(now == then, changed(&set.name));
+        }
+        ensure!(self.adapter_hash() == began_with.adapter, changed("the adapter"));
+        ensure!(
+            hex(self.source.fingerprint()?) == began_with.model,
+            changed(&format!("the model {}", self.settings.model))
+        );
+        Ok(())
+    }
+
+    fn problem_hashes(&self) -> Result<Vec<String>> {
+        let hash_of = |set: &super::ProblemSet| {
+            let mut hasher = Xxh3::new();
+            for problem in &set.problems {
+                serde_json::to_writer(&mut hasher, &(&problem.problem, &problem.gold, &problem.solution))?;
+            }
+            Ok(hex(hasher.digest()))
+        };
+        [&self.data.training].into_iter().chain(&self.data.evaluation).map(hash_of).collect()
+    }
+
+    fn adapter_hash(&self) -> Option<String> {
+        let adapter = self.adapter.as_ref().filter(|_| self.plan.update.is_none())?;
+        let mut hasher = Xxh3::with_seed(adapter.alpha.to_bits());
+        adapter.factors.iter().for_each(|factor| hasher.update(bytemuck::cast_slice(&host_values(factor))));
+        Some(hex(hasher.digest()))
+    }
+}

@@ -1,0 +1,118 @@
+//! What training and evaluating share. An [`Experiment`] is all that is known before the weights are loaded, so that
+//! mistakes show at once.
+
+mod data;
+mod inputs;
+mod monitor;
+mod poll;
+mod problems;
+mod workload;
+
+pub use data::Data;
+pub use monitor::{Event, Monitor, Stopped};
+pub use poll::{Ballot, Voters};
+pub use problems::{ProblemSet, read as read_problems};
+pub use workload::longest_solution;
+
+use crate::device::DeviceInfo;
+use crate::kernel::Engine;
+use crate::model::{
+    adapter::Adapter, chat::Chat, config::ModelConfig, decoder::Decoder, peft, plan::Plan, source::Source,
+};
+use anyhow::Result;
+use std::path::Path;
+use uopsd_core::{run::Phase, settings::Settings};
+use workload::Lengths;
+
+/// What a plan assumes of a prompt when it has no problems, or no tokenizer, to measure.
+const ASSUMED_PROMPT_TOKENS: usize = 256;
+
+pub struct Experiment {
+    /// With every default and path resolved.
+    pub settings: Settings,
+    pub config: ModelConfig,
+    pub plan: Plan,
+    pub data: Data,
+    /// The adapter to start from, or to evaluate.
+    pub adapter: Option<Adapter>,
+    pub(crate) source: Source,
+    pub(crate) chat: Chat,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Start<'a> {
+    /// False for an evaluation alone.
+    pub trains: bool,
+    /// It takes the place of the settings' adapter.
+    pub checkpoint: Option<&'a Path>,
+    /// An earlier plan's budget. If that plan still fits it is kept, as other batches would round differently.
+    pub budget: Option<usize>,
+}
+
+impl Start<'_> {
+    pub const TRAINING: Self = Self { trains: true, checkpoint: None, budget: None };
+}
+
+impl Experiment {
+    pub fn new(mut settings: Settings, device: &DeviceInfo, start: Start) -> Result<Self> {
+        settings.check()?;
+        let mut data = Data::read(&mut settings, start.trains)?;
+        let source = Source::new(&settings.model)?;
+        let config = source.config()?;
+        let chat = Chat::load(&source, &config)?;
+        data.training.make_prompts(&chat, &settings.student_prompt, settings.student_thinking, config.context)?;
+        for set in &mut data.evaluation {
+            set.make_prompts(&chat, &settings.student_prompt, settings.eval_thinking, config.context)?;
+        }
+        let adapter =
+            start.checkpoint.or(settings.adapter.as_deref()).map(|path| peft::load(path, &config)).transpose()?;
+        if let Some(adapter) = &adapter {
+            (settings.rank, settings.alpha) = (adapter.rank, adapter.alpha);
+        }
+
+        settings.model = source.name();
+        settings.device = device.choice();
+        settings.adapter = settings.adapter.map(std::path::absolute).transpose()?;
+        settings.eval_temperature = Some(settings.eval_temperature());
+        settings.eval_max_new_tokens = Some(settings.eval_max_new_tokens().min(config.context));
+
+        let rank = if start.trains || adapter.is_some() { settings.rank } else { 0 };
+        let workload = Lengths::measured(&data, &chat, &settings)?.workload(&settings, &config, rank);
+        let plan = Plan::new(&config, &workload, device, settings.memory)?;
+        let earlier =
+            start.budget.and_then(|budget| Plan::with_budget(&config, &workload, device, settings.memory, budget));
+        let plan = earlier.filter(|earlier| earlier.peak_bytes <= plan.budget_bytes).unwrap_or(plan);
+        Ok(Self { settings, config, plan, data, adapter, source, chat })
+    }
+
+    /// Refuses weights that are on this computer and damaged, before a folder is made for the run.
+    pub fn check_local_weights(&self) -> Result<()> {
+        if matches!(self.source, Source::Folder(_)) { self.source.checkpoint().map(drop) } else { Ok(()) }
+    }
+
+    /// Downloads the weights if need be, and puts them on the device.
+    pub(crate) fn load(&self, engine: &Engine, monitor: &Monitor) -> Result<Decoder> {
+        self.source.weight_files(&mut |share| monitor.download(share))?;
+        monitor.begin(Phase::Loading)?;
+        let decoder = Decoder::of(&self.source, engine.device(), self.settings.weights, self.plan.positions)?;
+        monitor.writer().map_or(Ok(()), |writer| self.record_inputs(writer.folder()))?;
+        Ok(decoder)
+    }
+}
+
+/// A run's memory plan, and the prompt length that it had to assume if it could not measure the prompts.
+pub fn plan_for(settings: Settings, device: &DeviceInfo) -> Result<(Plan, Option<usize>)> {
+    let source = Source::new(&settings.model)?;
+    if settings.problems.is_some() && source.file("tokenizer.json")?.is_some() {
+        return Ok((Experiment::new(settings, device, Start::TRAINING)?.plan, None));
+    }
+    let config = source.config()?;
+    let tokens = ASSUMED_PROMPT_TOKENS.min(config.context.div_ceil(2));
+    let mut counts = Vec::from_iter((settings.holdout > 0).then_some(settings.holdout));
+    for name in &settings.eval_problems {
+        counts.push(problems::read_beside(name, &settings.columns())?.problems.len());
+    }
+    let workload =
+        Lengths::assumed(tokens, counts.into_iter().max(), &settings).workload(&settings, &config, settings.rank);
+    Ok((Plan::new(&config, &workload, device, settings.memory)?, Some(tokens)))
+}

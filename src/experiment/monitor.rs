@@ -1,0 +1,241 @@
+//! Telling the observer and the run folder how a run is going, and noticing a request to stop.
+
+use super::Experiment;
+use crate::kernel::Engine;
+use anyhow::{Result, ensure};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+use uopsd_core::run::{EvalRecord, Phase, RunWriter, Status, StepRecord};
+
+const STATUS_INTERVAL: Duration = Duration::from_millis(250);
+/// The steps whose pace predicts the rest: the first also compiles shaders, and answers lengthen.
+const RECENT_STEPS: usize = 5;
+
+pub enum Event<'a> {
+    Status(&'a Status),
+    Step(&'a StepRecord),
+    Eval(&'a EvalRecord),
+    /// Something that the user may want to change.
+    Advice(&'a str),
+}
+
+/// Unwinds a run that was asked to stop.
+#[derive(Debug, thiserror::Error)]
+#[error("the run was asked to stop")]
+pub struct Stopped;
+
+/// Clones share it.
+#[derive(Clone)]
+pub struct Monitor(Arc<Shared>);
+
+struct Shared {
+    engine: Engine,
+    /// None for a probe, which leaves no trace.
+    writer: Option<RunWriter>,
+    interrupted: Arc<AtomicBool>,
+    board: Mutex<Board>,
+}
+
+struct Board {
+    observe: Box<dyn FnMut(Event) + Send>,
+    status: Status,
+    /// While a kernel is tuned, when that began and the phase to go back to.
+    tuning: Option<(Instant, Phase)>,
+    tuning_seconds: f64,
+    phase_started: Instant,
+    last_published: Instant,
+    last_done: Instant,
+    steps: Vec<StepRecord>,
+    evals: Vec<EvalRecord>,
+    total_evals: usize,
+}
+
+impl Monitor {
+    /// It takes up where the folder's logs end. Setting `interrupted` stops the run as its `stop` file does.
+    pub fn new(
+        engine: &Engine,
+        experiment: &Experiment,
+        writer: Option<RunWriter>,
+        interrupted: Arc<AtomicBool>,
+        observe: impl FnMut(Event) + Send + 'static,
+    ) -> Result<Self> {
+        let (settings, now, folder) = (&experiment.settings, Instant::now(), writer.as_ref().map(RunWriter::folder));
+        let steps = folder.map_or(Ok(Vec::new()), |folder| folder.metrics())?;
+        let (planned_steps, rounds) = match experiment.plan.update {
+            Some(_) => (settings.steps, 1 + settings.steps.div_ceil(settings.eval_every)),
+            None => (0, 1 + usize::from(experiment.adapter.is_some())),
+        };
+        let board = Board {
+            observe: Box::new(observe),
+            status: Status {
+                step: steps.last().map_or(0, |record| record.step),
+                steps: planned_steps,
+                planned_bytes: Some(experiment.plan.peak_bytes as u64),
+                advice: experiment.data.remarks.clone(),
+                ..Status::default()
+            },
+            tuning: None,
+            tuning_seconds: 0.0,
+            phase_started: now,
+            last_published: now,
+            last_done: now,
+            steps,
+            evals: folder.map_or(Ok(Vec::new()), |folder| folder.evals())?,
+            total_evals: experiment.data.evaluation.len() * rounds,
+        };
+        Ok(Self(Arc::new(Shared { engine: engine.clone(), writer, interrupted, board: Mutex::new(board) })))
+    }
+
+    pub fn writer(&self) -> Option<&RunWriter> {
+        self.0.writer.as_ref()
+    }
+
+    pub fn status(&self) -> Status {
+        self.board().status.clone()
+    }
+
+    /// The whole run's, with those from before a resume.
+    pub fn steps(&self) -> Vec<StepRecord> {
+        self.board().steps.clone()
+    }
+
+    pub fn evals(&self) -> Vec<EvalRecord> {
+        self.board().evals.clone()
+    }
+
+    pub(crate) fn tuning_seconds(&self) -> f64 {
+        self.board().tuning_seconds
+    }
+
+    /// Runs `work` with the computer kept awake, and writes how it ended. A stop is no error.
+    pub(crate) fn supervise(&self, work: impl FnOnce(&Engine) -> Result<()>) -> Result<()> {
+        // A server has no desktop to ask, and does not sleep.
+        let _awake = keepawake::Builder::default().idle(true).app_name("uopsd").reason("Running a model").create();
+        let watcher = self.clone();
+        let engine = self.0.engine.watched(Arc::new(move |is_tuning| watcher.tune(is_tuning)));
+        let ending = self.begin(Phase::Loading).and_then(|()| engine.device().catching_failure(|| work(&engine)));
+
+        let mut board = self.board();
+        (board.status.phase, board.status.error) = match &ending {
+            Ok(()) => (Phase::Finished, None),
+            Err(error) if error.is::<Stopped>() => (Phase::Stopped, None),
+            Err(error) => (Phase::Failed, Some(format!("{error:#}"))),
+        };
+        (board.status.progress, board.status.seconds_left, board.status.memory_bytes) = (1.0, None, None);
+        let published = self.publish(&mut board);
+        ending.or_else(|error| if error.is::<Stopped>() { Ok(()) } else { Err(error) }).and(published)
+    }
+
+    pub(crate) fn begin(&self, phase: Phase) -> Result<()> {
+        let mut board = self.board();
+        if board.status.phase == Phase::Loading {
+            board.last_done = Instant::now();
+        }
+        (board.status.phase, board.status.progress, board.phase_started) = (phase, 0.0, Instant::now());
+        self.publish_or_stop(&mut board)
+    }
+
+    pub(crate) fn download(&self, share: f64) -> Result<()> {
+        self.board().status.phase = Phase::Downloading;
+        self.advance(share, None)
+    }
+
+    /// `tokens` is how many the phase has sampled.
+    pub(crate) fn advance(&self, progress: f64, tokens: Option<usize>) -> Result<()> {
+        let mut board = self.board();
+        board.status.progress = progress;
+        if let Some(tokens) = tokens {
+            board.status.tokens_per_second = Some(tokens as f64 / board.phase_started.elapsed().as_secs_f64());
+        }
+        if board.last_published.elapsed() < STATUS_INTERVAL {
+            return Ok(());
+        }
+        board.status.memory_bytes = self.0.engine.device().used_bytes();
+        self.publish_or_stop(&mut board)
+    }
+
+    /// Time spent on tuning is left out of the rates.
+    fn tune(&self, is_tuning: bool) -> Result<()> {
+        let mut board = self.board();
+        if is_tuning {
+            board.tuning = Some((Instant::now(), std::mem::replace(&mut board.status.phase, Phase::Tuning)));
+        } else if let Some((started, phase)) = board.tuning.take() {
+            let spent = started.elapsed();
+            board.status.phase = phase;
+            board.tuning_seconds += spent.as_secs_f64();
+            board.phase_started += spent;
+            board.last_done += spent;
+        }
+        self.publish_or_stop(&mut board)
+    }
+
+    pub(crate) fn step_done(&self, record: StepRecord) -> Result<()> {
+        self.writer().map_or(Ok(()), |writer| writer.write_step(&record))?;
+        let mut board = self.board();
+        (board.status.step, board.last_done) = (record.step, Instant::now());
+        (board.observe)(Event::Step(&record));
+        board.steps.push(record);
+        Ok(())
+    }
+
+    pub(crate) fn eval_done(&self, record: EvalRecord) -> Result<()> {
+        self.writer().map_or(Ok(()), |writer| writer.write_eval(&record))?;
+        let mut board = self.board();
+        board.last_done = Instant::now();
+        (board.observe)(Event::Eval(&record));
+        board.evals.push(record);
+        Ok(())
+    }
+
+    pub(crate) fn advise(&self, advice: String) {
+        let mut board = self.board();
+        (board.observe)(Event::Advice(&advice));
+        board.status.advice.push(advice);
+    }
+
+    pub(crate) fn name_last_good_step(&self, step: usize) {
+        self.board().status.last_good_step = Some(step);
+    }
+
+    /// A device's panic may have passed through the lock, and the last status must still be written.
+    fn board(&self) -> MutexGuard<'_, Board> {
+        self.0.board.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn publish_or_stop(&self, board: &mut Board) -> Result<()> {
+        let has_stop_file = self.writer().is_some_and(|writer| writer.folder().stop_requested());
+        ensure!(!has_stop_file && !self.0.interrupted.load(Relaxed), Stopped);
+        board.status.seconds_left = board.seconds_left();
+        self.publish(board)
+    }
+
+    fn publish(&self, board: &mut Board) -> Result<()> {
+        board.last_published = Instant::now();
+        (board.observe)(Event::Status(&board.status));
+        self.writer().map_or(Ok(()), |writer| writer.write_status(&board.status))
+    }
+}
+
+impl Board {
+    /// Before a step or an evaluation has been timed, the pace of the one in progress stands in.
+    fn seconds_left(&self) -> Option<f64> {
+        let (status, spent) = (&self.status, self.last_done.elapsed().as_secs_f64());
+        let mean_or_pace = |seconds: Vec<f64>, phase| match seconds.len() {
+            0 => (status.phase == phase && status.progress > 0.02).then(|| spent / status.progress),
+            count => Some(seconds.iter().sum::<f64>() / count as f64),
+        };
+        let recent = self.steps.iter().rev().take(RECENT_STEPS).map(|step| step.sample_seconds + step.update_seconds);
+        let steps = match status.steps.saturating_sub(status.step) {
+            0 => 0.0,
+            left => left as f64 * mean_or_pace(recent.collect(), Phase::Sampling)?,
+        };
+        let evals = match self.total_evals.saturating_sub(self.evals.len()) {
+            0 => 0.0,
+            left => {
+                left as f64 * mean_or_pace(self.evals.iter().map(|eval| eval.seconds).collect(), Phase::Evaluating)?
+            }
+        };
+        Some((steps + evals - spent).max(0.0))
+    }
+}

@@ -1,0 +1,79 @@
+//! A run's problems: fetched, read, split and made into prompts.
+
+use crate::hub::{HubRepo, is_offline};
+use crate::model::chat::{Chat, Prompt};
+use anyhow::{Context, Result, ensure};
+use rayon::prelude::*;
+use std::path::{Path, PathBuf};
+use uopsd_core::problems::{self, Columns, Location, Problem, ProblemFile};
+use uopsd_core::prompt;
+
+/// A token rarely stands for more bytes than this, so a longer problem is refused without tokenising it.
+const MOST_BYTES_PER_TOKEN: usize = 64;
+
+pub struct ProblemSet {
+    /// What records and messages call it.
+    pub name: String,
+    pub problems: Vec<Problem>,
+    pub prompts: Vec<Prompt>,
+}
+
+/// Reads a file, an `hf://datasets/` address or a named set, which are downloaded once.
+pub fn read(name: &Path, columns: &Columns) -> Result<ProblemFile> {
+    let (dataset, files) = match Location::of(name)? {
+        Location::File(path) => return problems::read(&path, columns),
+        Location::Hub { dataset, files } => (dataset, files),
+    };
+    let repo = HubRepo::dataset(&dataset);
+    let fetch = |file: &String| {
+        repo.fetch(file, &mut |_| Ok(()))?.with_context(|| match is_offline() {
+            true => format!("{file} of {dataset} is not in the cache, and HF_HUB_OFFLINE is set"),
+            false => format!("Hugging Face has no {file} in the data set {dataset}"),
+        })
+    };
+    problems::read_shards(&files.iter().map(fetch).collect::<Result<Vec<_>>>()?, columns)
+}
+
+/// An evaluation file need not have the training file's columns: `columns` apply only if it has them.
+pub(super) fn read_beside(name: &Path, columns: &Columns) -> Result<ProblemFile> {
+    match read(name, columns) {
+        Err(error) if *columns != Columns::default() => read(name, &Columns::default()).map_err(|_| error),
+        file => file,
+    }
+}
+
+/// A name that means the same from any working directory.
+pub(super) fn resolved(name: &Path) -> Result<PathBuf> {
+    match Location::of(name)? {
+        Location::File(path) => Ok(std::path::absolute(path)?),
+        Location::Hub { .. } => Ok(name.into()),
+    }
+}
+
+impl ProblemSet {
+    pub(super) fn new(name: String, problems: Vec<Problem>) -> Self {
+        Self { name, problems, prompts: Vec::new() }
+    }
+
+    pub(super) fn make_prompts(&mut self, chat: &Chat, template: &str, thinking: bool, context: usize) -> Result<()> {
+        let prompt_of = |problem: &Problem| {
+            let too_long = || {
+                format!("problem {} of {} does not fit the model's context of {context} tokens", problem.id, self.name)
+            };
+            ensure!(problem.problem.len() <= MOST_BYTES_PER_TOKEN * context, too_long());
+            let prompt = chat.prompt(&prompt::message(template, &problem.problem, ""), thinking)?;
+            ensure!(prompt.tokens.len() < context, too_long());
+            Ok(prompt)
+        };
+        self.prompts = self.problems.par_iter().map(prompt_of).collect::<Result<_>>()?;
+        Ok(())
+    }
+
+    pub(super) fn longest_prompt(&self) -> usize {
+        self.prompts.iter().map(|prompt| prompt.tokens.len()).max().unwrap_or(1)
+    }
+
+    pub fn has_answers(&self) -> bool {
+        self.problems.iter().any(|problem| problem.gold.is_some())
+    }
+}

@@ -1,0 +1,111 @@
+//! One step: sample, vote, distil, record.
+
+use super::distil::{Example, weighted_sum};
+use super::learner::{Gradient, NotFinite};
+use super::methods::Visit;
+use super::{Trainer, faults};
+use crate::experiment::Ballot;
+use crate::model::chat::Chat;
+use crate::ops::head::{Objective, Position, TeacherView};
+use anyhow::{Result, ensure};
+use std::time::Instant;
+use uopsd_core::problems::visited_at;
+use uopsd_core::run::{Phase, Round, StepRecord};
+use uopsd_core::vote::{Correction, Vote};
+
+/// Updates in a row that may be skipped for not being finite.
+const MOST_SKIPPED: usize = 3;
+
+impl Trainer<'_> {
+    pub(super) fn take_step(&mut self) -> Result<()> {
+        let (experiment, monitor, step) = (self.experiment, self.monitor, self.step + 1);
+        let (settings, problems, started) = (&experiment.settings, &experiment.data.training, Instant::now());
+        let untuned_seconds = || started.elapsed().as_secs_f64() - monitor.tuning_seconds();
+        let began = untuned_seconds();
+
+        monitor.begin(Phase::Sampling)?;
+        let ballot = Ballot {
+            round: Round::training(step),
+            rollouts: settings.sampled_rollouts(),
+            temperature: settings.temperature,
+            max_new_tokens: settings.max_new_tokens,
+            plan: experiment.plan.sampling,
+        };
+        let indices = &visited_at(step, settings.problems_per_step, problems.problems.len(), settings.seed);
+        let mut votes = self.voters().poll(problems, indices, &ballot, Vec::new(), monitor)?;
+        let sampled = untuned_seconds();
+
+        monitor.begin(Phase::Updating)?;
+        let visit = Visit { experiment, indices };
+        let mut examples = visit.examples(&mut votes)?;
+        faults::inject(step, self.engine.device(), &mut examples)?;
+        let mut record = StepRecord::of(step, &votes);
+        if let Some(gradient) = self.finite_gradient(visit.objective(), &examples)? {
+            describe_update(&mut record, &examples, &gradient);
+            add_corrections(&mut votes, &gradient.measured, &experiment.chat)?;
+            self.is_mid_step = true;
+            self.learner.apply(self.engine.device(), &experiment.config, gradient);
+        }
+
+        (record.sample_seconds, record.update_seconds) = (sampled - began, untuned_seconds() - sampled);
+        monitor.writer().map_or(Ok(()), |writer| writer.write_votes(ballot.round, &votes))?;
+        monitor.step_done(record)?;
+        (self.step, self.is_mid_step) = (step, false);
+        Ok(())
+    }
+
+    /// None if there is nothing to train on, or if the update is skipped.
+    fn finite_gradient(&mut self, objective: Objective, examples: &[Example]) -> Result<Option<Gradient>> {
+        if examples.is_empty() {
+            return Ok(None);
+        }
+        let plan = self.experiment.plan.update.expect("a training plan has an update");
+        let report = &mut |share| self.monitor.advance(share, None);
+        match self.learner.gradient(self.engine, &self.decoder, plan, objective, examples, report) {
+            Err(error) if error.is::<NotFinite>() => {
+                self.skipped += 1;
+                ensure!(
+                    self.skipped < MOST_SKIPPED,
+                    "{error}, as in the updates before; none reached the adapter. Try `uopsd devices --check`, or a lower --lr"
+                );
+                self.monitor.advise(format!("Step {} changed nothing, as {error}.", self.step + 1));
+                Ok(None)
+            }
+            gradient => {
+                self.skipped = 0;
+                gradient.map(Some)
+            }
+        }
+    }
+}
+
+fn describe_update(record: &mut StepRecord, examples: &[Example], gradient: &Gradient) {
+    let sum = |value: fn(&Position) -> f32| weighted_sum(examples, &gradient.measured, f64::abs, value);
+    let has_teacher = gradient.measured[0][0].teacher.is_some();
+    (record.loss, record.grad_norm) = (Some(gradient.loss), Some(gradient.norm));
+    record.kl = has_teacher.then(|| sum(|position| position.teacher.map_or(0.0, |view| view.kl)) / sum(|_| 1.0));
+    record.entropy = Some(sum(|position| position.entropy) / sum(|_| 1.0));
+    record.trained_tokens = examples.iter().map(|example| example.target.len()).sum();
+}
+
+/// `measured` has the votes' targets in order.
+fn add_corrections(votes: &mut [Vote], measured: &[Vec<Position>], chat: &Chat) -> Result<()> {
+    // Four decimals are more than a view can show, and halve the file.
+    let rounded = |value: f32| (value.max(0.0) * 1e4).round() / 1e4;
+    let mut measured = measured.iter();
+    for vote in votes {
+        for (&rollout, positions) in vote.targets.iter().zip(&mut measured) {
+            let views: Option<Vec<TeacherView>> = positions.iter().map(|position| position.teacher).collect();
+            let Some(views) = views else { return Ok(()) };
+            let named =
+                |view: &TeacherView| view.favourites.map(|(token, share)| (chat.token_name(token), rounded(share)));
+            vote.corrections.push(Correction {
+                rollout,
+                pieces: chat.pieces(&vote.rollouts[rollout].tokens)?,
+                kl: views.iter().map(|view| rounded(view.kl)).collect(),
+                teacher: views.iter().map(named).collect(),
+            });
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,274 @@
+//! Runs that are stopped, killed or failed, and then resumed.
+
+use crate::fixtures::{self, DEMO_PROBLEMS, fails_naming, read_lines, succeeds, train, uopsd};
+use crate::{Need, Suite, register};
+use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+use std::time::{Duration, Instant};
+use std::{fs, thread::sleep};
+use uopsd::core::run::{Phase, RunFolder};
+
+const SHORT: &str = "--steps 4 --problems-per-step 4 --checkpoint-every 3 --teacher-ema 0.9";
+const STORED_RUNS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored-runs");
+
+pub fn register(suite: &mut Suite) {
+    register!(suite.add(&[]):
+        kills_at_random_moments_change_nothing,
+        an_extended_run_is_one_that_was_longer,
+        a_stop_saves_the_last_step_and_a_live_run_is_locked,
+        changed_inputs_are_refused_and_moved_ones_accepted,
+        restarts_are_bounded,
+        an_update_that_is_not_finite_is_skipped,
+        stored_runs_open_resume_and_export,
+    );
+    #[cfg(unix)]
+    register!(suite.add(&[]): a_signal_stops_a_run_cleanly, a_full_disk_leaves_the_run_resumable);
+    register!(suite.add(&[Need::Shaders]): a_lost_device_costs_nothing, a_lack_of_memory_shrinks_the_plan, a_run_moves_between_devices);
+}
+
+fn open(folder: &Path, name: &str) -> RunFolder {
+    RunFolder::open(&folder.join(name)).unwrap()
+}
+
+fn spawn(command: &mut Command) -> Child {
+    command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap()
+}
+
+fn wait_for(path: PathBuf, child: &mut Child) {
+    while !path.exists() {
+        assert!(child.try_wait().unwrap().is_none(), "it ended without {}", path.display());
+        sleep(Duration::from_millis(5));
+    }
+}
+
+/// The same last checkpoint bit for bit, the same votes, and each step once in each log.
+fn assert_same(run: &RunFolder, whole: &RunFolder) {
+    let last = *whole.checkpoints().last().unwrap();
+    for file in ["adapter_model.safetensors", "trainer_state.safetensors"] {
+        assert!(
+            fs::read(run.checkpoint(last).join(file)).unwrap() == fs::read(whole.checkpoint(last).join(file)).unwrap(),
+            "{file}"
+        );
+    }
+    let steps =
+        |run: &RunFolder| Vec::from_iter(run.metrics().unwrap().iter().map(|record| (record.step, record.loss)));
+    let evals =
+        |run: &RunFolder| Vec::from_iter(run.evals().unwrap().iter().map(|record| (record.step, record.problems)));
+    let rounds = |run: &RunFolder| Vec::from_iter(run.rounds().iter().map(|file| (file.round, file.is_pending)));
+    assert_eq!((steps(run), evals(run), rounds(run)), (steps(whole), evals(whole), rounds(whole)));
+    for (round, _) in rounds(whole) {
+        let [votes, expected] = [run, whole].map(|run| run.votes(round).unwrap());
+        // An evaluation that continues has other batches, and so other rounding.
+        assert!(if round.eval_file.is_some() { votes.len() == expected.len() } else { votes == expected }, "{round:?}");
+    }
+    assert_eq!(run.status().unwrap().unwrap().phase, Phase::Finished);
+}
+
+/// `UOPSD_TEST_KILLS=50` makes it the long form, on the whole demo.
+fn kills_at_random_moments_change_nothing() {
+    let (folder, mut rng) = (tempfile::tempdir().unwrap(), ChaCha8Rng::seed_from_u64(0));
+    let (kills, flags) = match std::env::var("UOPSD_TEST_KILLS") {
+        Ok(count) => (count.parse().unwrap(), "--checkpoint-every 2"),
+        Err(_) => (6, "--steps 4 --problems-per-step 4 --checkpoint-every 2 --eval-samples 1 --eval-max-new-tokens 8"),
+    };
+    let demo = |name: &str| uopsd(folder.path(), &format!("demo --device cpu --teacher-ema 0.9 {flags} --out {name}"));
+    let started = Instant::now();
+    succeeds(&mut demo("whole"));
+    let (longest_life, mut killed) = (started.elapsed() / 3, 0);
+    for name in (0..).map(|number| format!("run-{number}")) {
+        let mut child = spawn(&mut demo(&name));
+        wait_for(folder.path().join(&name).join("run.json"), &mut child);
+        while killed < kills {
+            sleep(longest_life.mul_f64(rng.random()));
+            if child.try_wait().unwrap().is_some() {
+                break;
+            }
+            child.kill().unwrap();
+            child.wait().unwrap();
+            (child, killed) = (spawn(&mut uopsd(folder.path(), &format!("resume {name}"))), killed + 1);
+        }
+        assert!(child.wait().unwrap().success());
+        assert_same(&open(folder.path(), &name), &open(folder.path(), "whole"));
+        if killed == kills {
+            break;
+        }
+    }
+}
+
+fn an_extended_run_is_one_that_was_longer() {
+    let folder = tempfile::tempdir().unwrap();
+    succeeds(&mut train(folder.path(), &format!("{SHORT} --out whole")));
+    succeeds(&mut train(folder.path(), &format!("{SHORT} --steps 2 --out run")));
+    // As if step 2 had been saved by the clock.
+    let run = open(folder.path(), "run");
+    fixtures::edit_json(&run.checkpoint(2).join("trainer_state.json"), serde_json::json!({"temporary": true}));
+    succeeds(&mut uopsd(folder.path(), "resume run --steps 4"));
+    assert_same(&run, &open(folder.path(), "whole"));
+    assert_eq!(run.checkpoints(), [0, 3, 4]);
+    fails_naming(&mut uopsd(folder.path(), "resume run --steps 3"), "already past step 3");
+    fails_naming(&mut uopsd(folder.path(), "resume run --lr 0.1"), "keeps its `lr`");
+}
+
+fn endless_run(folder: &Path) -> Child {
+    let mut child = spawn(&mut train(folder, "--out run --steps 9999 --checkpoint-every 5000"));
+    wait_for(folder.join("run/metrics.jsonl"), &mut child);
+    child
+}
+
+fn assert_stopped_and_resumable(folder: &Path) {
+    let run = open(folder, "run");
+    let steps = run.metrics().unwrap().len();
+    assert_eq!((run.status().unwrap().unwrap().phase, run.checkpoints()), (Phase::Stopped, vec![0, steps]));
+    succeeds(&mut uopsd(folder, &format!("resume run --steps {}", steps + 1)));
+    assert_eq!(run.metrics().unwrap().len(), steps + 1);
+}
+
+fn a_stop_saves_the_last_step_and_a_live_run_is_locked() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut child = endless_run(folder.path());
+    let second = uopsd(folder.path(), "resume run").output().unwrap();
+    fs::write(folder.path().join("run/stop"), "").unwrap();
+    assert!(child.wait().unwrap().success());
+    assert!(String::from_utf8_lossy(&second.stderr).contains("another uopsd"));
+    assert_stopped_and_resumable(folder.path());
+}
+
+#[cfg(unix)]
+fn a_signal_stops_a_run_cleanly() {
+    for (signal, code) in [("INT", 130), ("TERM", 143)] {
+        let folder = tempfile::tempdir().unwrap();
+        let mut child = endless_run(folder.path());
+        succeeds(Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]));
+        assert_eq!(child.wait().unwrap().code(), Some(code));
+        assert_stopped_and_resumable(folder.path());
+    }
+}
+
+/// A limit on the size of files makes writes fail part way, as a full disk does.
+#[cfg(unix)]
+fn a_full_disk_leaves_the_run_resumable() {
+    let folder = tempfile::tempdir().unwrap();
+    succeeds(&mut train(folder.path(), &format!("{SHORT} --out whole")));
+    succeeds(&mut train(folder.path(), &format!("{SHORT} --steps 1 --out run")));
+    // Too small for a step's votes, and then only for a checkpoint.
+    for (blocks, cause) in [(8, "step-000002.jsonl"), (400, "checkpoints")] {
+        let script = format!("trap '' XFSZ; ulimit -f {blocks}; exec \"$0\" resume run --steps 4");
+        let mut limited = Command::new("sh");
+        fails_naming(limited.current_dir(folder.path()).args(["-c", &script, env!("CARGO_BIN_EXE_uopsd")]), cause);
+        assert_eq!(open(folder.path(), "run").checkpoints(), [0, 1]);
+    }
+    succeeds(&mut uopsd(folder.path(), "resume run"));
+    assert_same(&open(folder.path(), "run"), &open(folder.path(), "whole"));
+}
+
+fn changed_inputs_are_refused_and_moved_ones_accepted() {
+    let (folder, model) = (tempfile::tempdir().unwrap(), fixtures::copy_of_demo_model());
+    let problems = fs::read_to_string(DEMO_PROBLEMS).unwrap();
+    fs::write(folder.path().join("p.jsonl"), &problems).unwrap();
+    succeeds(train(folder.path(), "--steps 1 --problems p.jsonl --out run").arg("--model").arg(model.path()));
+    let resume = |flags: &str| uopsd(folder.path(), &format!("resume run --steps 2 {flags}"));
+
+    fs::write(folder.path().join("p.jsonl"), problems.replacen("How many", "How few", 1)).unwrap();
+    fails_naming(&mut resume(""), "p.jsonl has changed");
+    fixtures::edit_tensors(&model.path().join("model.safetensors"), |tensors| tensors[3].3[0] ^= 1);
+    fails_naming(resume("").args(["--problems", DEMO_PROBLEMS]), "the model");
+    let run = open(folder.path(), "run");
+    assert!(run.settings().unwrap().steps == 1 && run.status().unwrap().unwrap().phase == Phase::Finished);
+    succeeds(resume("").args(["--problems", DEMO_PROBLEMS, "--model", fixtures::DEMO_MODEL]));
+    assert_eq!(run.checkpoints(), [0, 1, 2]);
+}
+
+fn on_shaders(folder: &Path, name: &str, fault: &str) -> String {
+    let flags = format!("{SHORT} --steps 2 --device {} --out {name}", fixtures::gpu_choice());
+    succeeds(train(folder, &flags).env("UOPSD_FAULT", fault)).1
+}
+
+fn a_lost_device_costs_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    // Both runs go on from the same steps, and so with the kernels that those chose.
+    on_shaders(folder.path(), "run", "");
+    copy_folder(&folder.path().join("run"), &folder.path().join("whole"));
+    succeeds(&mut uopsd(folder.path(), "resume whole --steps 3"));
+    let (_, stderr) = succeeds(uopsd(folder.path(), "resume run --steps 3").env("UOPSD_FAULT", "lost:3"));
+    assert!(stderr.contains("Restarting (1 of") && !stderr.contains("panicked"), "{stderr}");
+    assert_same(&open(folder.path(), "run"), &open(folder.path(), "whole"));
+}
+
+fn a_lack_of_memory_shrinks_the_plan() {
+    let folder = tempfile::tempdir().unwrap();
+    let stderr = on_shaders(folder.path(), "run", "out-of-memory:2");
+    assert!(stderr.contains("with smaller batches (1 of") && !stderr.contains("panicked"), "{stderr}");
+    let peak = |step| {
+        let state = fs::read(open(folder.path(), "run").checkpoint(step).join("trainer_state.json")).unwrap();
+        serde_json::from_slice::<serde_json::Value>(&state).unwrap()["plan"]["peak_bytes"].as_f64().unwrap()
+    };
+    assert!(peak(2) <= 0.75 * peak(1));
+}
+
+fn a_run_moves_between_devices() {
+    let folder = tempfile::tempdir().unwrap();
+    succeeds(&mut train(folder.path(), "--steps 1 --out run"));
+    succeeds(&mut uopsd(folder.path(), &format!("resume run --steps 2 --device {}", fixtures::gpu_choice())));
+    let run = open(folder.path(), "run");
+    assert!(
+        run.settings().unwrap().device.to_string() == fixtures::gpu_choice()
+            && run.metrics().unwrap()[1].loss.is_some()
+    );
+}
+
+fn restarts_are_bounded() {
+    let folder = tempfile::tempdir().unwrap();
+    let faults = ["lost:2"; 4].join(",");
+    fails_naming(train(folder.path(), "--out run").env("UOPSD_FAULT", faults), "the device failed");
+    assert_eq!(open(folder.path(), "run").checkpoints(), [0, 1]);
+    succeeds(&mut uopsd(folder.path(), "resume run"));
+    assert_eq!(open(folder.path(), "run").metrics().unwrap().len(), 2);
+}
+
+fn an_update_that_is_not_finite_is_skipped() {
+    let folder = tempfile::tempdir().unwrap();
+    let adapter =
+        |name, step| fs::read(open(folder.path(), name).checkpoint(step).join("adapter_model.safetensors")).unwrap();
+    let (_, stderr) =
+        succeeds(train(folder.path(), "--steps 3 --checkpoint-every 1 --out once").env("UOPSD_FAULT", "nan:2"));
+    assert!(stderr.contains("Step 2 changed nothing") && adapter("once", 2) == adapter("once", 1), "{stderr}");
+    assert!(
+        adapter("once", 3) != adapter("once", 2)
+            && read_lines(folder.path().join("once/metrics.jsonl"))[1]["loss"].is_null()
+    );
+    fails_naming(train(folder.path(), "--steps 9 --out always").env("UOPSD_FAULT", "nan:all"), "NaN");
+    assert!(adapter("always", 2) == adapter("always", 0));
+}
+
+fn copy_folder(from: &Path, to: &Path) {
+    fs::create_dir_all(to).unwrap();
+    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.file_type().unwrap().is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
+            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
+}
+
+/// Each is a demo run of two steps as a release wrote it, on a few problems and less the bundled model. None may ever be changed.
+fn stored_runs_open_resume_and_export() {
+    let stored = Vec::from_iter(fs::read_dir(STORED_RUNS).unwrap().map(|entry| entry.unwrap().path()));
+    assert!(stored.len() >= 2);
+    for path in stored {
+        let folder = tempfile::tempdir().unwrap();
+        copy_folder(&path, &folder.path().join("run"));
+        copy_folder(Path::new(fixtures::DEMO_MODEL), &folder.path().join("run/model"));
+        let run = open(folder.path(), "run");
+        let (metrics, evals) = (run.metrics().unwrap(), run.evals().unwrap());
+        assert_eq!((metrics.len(), evals.len(), run.checkpoints()), (2, 2, vec![0, 2]));
+        assert!(run.rounds().len() == 4 && run.rounds().iter().all(|file| !run.votes(file.round).unwrap().is_empty()));
+        assert_eq!(run.status().unwrap().unwrap().phase, Phase::Finished);
+
+        succeeds(&mut uopsd(folder.path(), "resume run --steps 3"));
+        assert!(run.metrics().unwrap()[..2] == metrics && run.evals().unwrap()[2].change.is_some());
+        succeeds(&mut uopsd(folder.path(), "compare run"));
+        succeeds(&mut uopsd(folder.path(), "export run --step 2 --format peft --out adapter"));
+        assert!(folder.path().join("adapter/adapter_model.safetensors").exists());
+    }
+}
