@@ -1,102 +1,56 @@
-//! One notion of "the same answer" for voting and grading: exact numbers by value, anything else as tidied text.
+//! One notion of "the same answer", for voting and for grading.
 
-use num_bigint::BigInt;
-use num_rational::BigRational;
-use regex::Regex;
-use std::sync::LazyLock;
+use super::budget::Budget;
+use super::read::{self, Sense};
+use super::value::Value;
 
-/// Longer answers compare as text, which bounds the arithmetic.
-const LONGEST_NUMBER: usize = 400;
+/// Longer answers compare as text. In bytes, once tidied.
+const LONGEST_PARSED: usize = 4096;
 
-/// Equal for answers that vote together.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub enum AnswerKey {
-    Number(BigRational),
-    Text(String),
+/// An answer, read once so that it can be compared many times.
+///
+/// `==` is reflexive and symmetric but not transitive: `50%` equals both `50` and `0.5`. To sort many answers into
+/// classes, use [`group`](super::group).
+#[derive(Clone, Debug)]
+pub struct AnswerKey {
+    /// Everything else follows from this.
+    pub(super) tidied: String,
+    text: String,
+    usual: Option<Value>,
+    /// The other sense of an ambiguous answer, such as the two numbers in `45,135`.
+    other: Option<Value>,
 }
 
 impl AnswerKey {
     pub fn of(answer: &str) -> Self {
-        let text = tidy(answer);
-        let number = (text.len() <= LONGEST_NUMBER).then(|| signed(&text)).flatten();
-        number.map_or(Self::Text(text), Self::Number)
-    }
-}
-
-/// Drops what only changes the typesetting.
-fn tidy(answer: &str) -> String {
-    static SPACING: LazyLock<Regex> =
-        LazyLock::new(|| Regex::new(r"\\\\|\\(?:left|right)\b|\\[!,;: $]|\$").expect("valid"));
-    static BETWEEN_DIGITS: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"([0-9])\s+([0-9])").expect("valid"));
-    let bare = SPACING.replace_all(answer, |found: &regex::Captures| if &found[0] == r"\\" { r"\\" } else { "" });
-    // `1 1/2` is not `11/2`.
-    let mut text = BETWEEN_DIGITS.replace_all(&bare, "$1~$2").into_owned();
-    text.retain(|character| !character.is_whitespace());
-    let text = text.replace("\\dfrac", "\\frac").replace("\\tfrac", "\\frac").replace("{,}", ",").replace('−', "-");
-    text.strip_suffix('.').unwrap_or(&text).to_owned()
-}
-
-fn signed(text: &str) -> Option<BigRational> {
-    match text.strip_prefix('-') {
-        Some(rest) => fraction(rest).map(|value| -value),
-        None => fraction(text.strip_prefix('+').unwrap_or(text)),
-    }
-}
-
-fn fraction(text: &str) -> Option<BigRational> {
-    static FRACTION: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^(?:\\frac(?:\{([^{}/]+)\}|([0-9]))(?:\{([^{}/]+)\}|([0-9]))|([^/]+)/([^/]+))$").expect("valid")
-    });
-    let Some(found) = FRACTION.captures(text) else { return decimal(text) };
-    let mut parts = found.iter().skip(1).flatten().map(|part| signed(part.as_str()));
-    let (numerator, denominator) = (parts.next()??, parts.next()??);
-    (*denominator.numer() != BigInt::ZERO).then(|| numerator / denominator)
-}
-
-fn decimal(text: &str) -> Option<BigRational> {
-    static DECIMAL: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r"^([1-9][0-9]{0,2}(?:,[0-9]{3})+|[0-9]*)(?:\.([0-9]+))?(?:[eE]([-+]?[0-9]{1,3}))?$").expect("valid")
-    });
-    let found = DECIMAL.captures(text)?;
-    let decimals = found.get(2).map_or("", |part| part.as_str());
-    let digits: BigInt = (found[1].replace(',', "") + decimals).parse().ok()?;
-    let exponent: i32 = found.get(3).map_or(Ok(0), |part| part.as_str().parse()).ok()?;
-    Some(BigRational::from(digits) * BigRational::from(BigInt::from(10)).pow(exponent - decimals.len() as i32))
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn equal_answers_share_a_key() {
-        for (left, right) in [
-            ("0.5", r"\frac12"),
-            ("1/2", r"\dfrac{2}{4}"),
-            ("-.25", r"\frac{-1}{4}"),
-            ("025", "25.0"),
-            ("1,000", r"$1\,000$."),
-            ("1e-05", "0.00001"),
-            (r"\left( 1, x \right)", "(1,x)"),
-        ] {
-            assert_eq!(AnswerKey::of(left), AnswerKey::of(right), "{left} and {right}");
+        let tidied = read::tidy(answer);
+        let (mut usual, mut other) = (None, None);
+        if tidied.len() <= LONGEST_PARSED {
+            let [usual_tokens, other_tokens] = [Sense::Usual, Sense::Other].map(|sense| read::tokens(&tidied, sense));
+            let value = |tokens: &[read::Token]| {
+                let budget = Budget::new();
+                read::value(tokens, &budget).filter(|_| !budget.is_spent())
+            };
+            usual = usual_tokens.as_deref().and_then(value);
+            if other_tokens != usual_tokens {
+                other = other_tokens.as_deref().and_then(value);
+            }
         }
+        Self { text: read::bare_text(&tidied), tidied, usual, other }
     }
 
-    #[test]
-    fn different_answers_do_not() {
-        for (left, right) in [
-            ("1/2^{99}", "1/2^{98}"),
-            ("12:00", "1:00"),
-            ("1,2", "12"),
-            ("0,125", "125"),
-            ("1 1/2", "11/2"),
-            ("1/0", "2/0"),
-            ("0.333", "1/3"),
-            ("9007199254740993", "9007199254740992"),
-            (r"a\rightarrow b", "aarrow b"),
-        ] {
-            assert_ne!(AnswerKey::of(left), AnswerKey::of(right), "{left} and {right}");
-        }
+    /// Whether the answer was understood. If not, it equals only answers with the same tidied text.
+    pub fn is_parsed(&self) -> bool {
+        self.usual.is_some()
+    }
+}
+
+impl PartialEq for AnswerKey {
+    fn eq(&self, other: &Self) -> bool {
+        // Members of sets are paired greedily, so a fixed order of the two sides is what makes this symmetric.
+        let (a, b) = if self.tidied <= other.tidied { (self, other) } else { (other, self) };
+        let same = |a: &Option<Value>, b: &Option<Value>| matches!((a, b), (Some(a), Some(b)) if a.same(b));
+        // Never both in their other sense: `135,450` is not `450,135`.
+        a.text == b.text || same(&a.usual, &b.usual) || same(&a.usual, &b.other) || same(&a.other, &b.usual)
     }
 }

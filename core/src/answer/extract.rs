@@ -1,5 +1,6 @@
 //! The three answer styles. Each takes time linear in the text.
 
+use super::read::{bare_text, tidy};
 use clap::ValueEnum;
 use regex::Regex;
 use serde::{Deserialize, Serialize};
@@ -22,7 +23,7 @@ impl AnswerStyle {
             // In a completion that was cut off, the last number is only the latest.
             Self::LastNumber => last_number(text).filter(|_| finished),
         };
-        answer.map(str::trim).filter(|answer| !answer.is_empty()).map(str::to_owned)
+        answer.map(str::trim).filter(|answer| !bare_text(&tidy(answer)).is_empty()).map(str::to_owned)
     }
 }
 
@@ -60,7 +61,9 @@ pub fn last_box(text: &str) -> Option<&str> {
 }
 
 fn last_answer_line(text: &str, finished: bool) -> Option<&str> {
-    static LINE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?i)\banswer\**:[*\s]*([^\n]*)").expect("valid"));
+    // Display mathematics opens on a line of its own.
+    static LINE: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"(?i)\banswer\**:[*\s]*(?:(?:\$\$|\\\[)[ \r]*\n\s*)?([^\n]*)").expect("valid"));
     let answer = LINE.captures_iter(text).last()?.get(1)?;
     let is_whole = finished || answer.end() < text.len();
     is_whole.then(|| last_box(answer.as_str()).unwrap_or(answer.as_str().trim_end_matches(['*', '.', ' ', '\r'])))
@@ -92,9 +95,11 @@ mod tests {
             (Boxed, r"\boxed{\left\{ x \right.}", Some(r"\left\{ x \right.")),
             (Boxed, r"\é \boxed{三}", Some("三")),
             (Boxed, r"\boxed{}", None),
+            (Boxed, r"\boxed{\text{ }}", None),
             (Boxed, "42", None),
             (AnswerLine, "Answer: 1\n**Final answer:** 12.\nDone", Some("12")),
             (AnswerLine, r"Answer: $\boxed{7}$", Some("7")),
+            (AnswerLine, "**Answer:**\n\n$$\n\\boxed{7}\n$$", Some("7")),
             (AnswerLine, "the answer is 3", None),
             (LastNumber, "3 and then 1,234.50.", Some("1,234.50")),
             (LastNumber, "it is -4", Some("-4")),

@@ -1,8 +1,12 @@
 //! Finding a completion's final answer, and telling whether two answers are the same.
 
+mod budget;
 mod equivalence;
 mod extract;
 mod group;
+mod math;
+mod read;
+mod value;
 
 pub use equivalence::AnswerKey;
 pub use extract::{AnswerStyle, last_box, without_thinking};

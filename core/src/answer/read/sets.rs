@@ -1,0 +1,75 @@
+//! Reads sets: listed, given by a condition, joined by `∪`, or with points taken out.
+
+use super::relation::is_relation_sign;
+use super::structure::{MOST_MEMBERS, item, members, value};
+use super::tokens::Token::{self, Letter, Sign};
+use crate::answer::budget::Budget;
+use crate::answer::value::{Shape, Value};
+
+pub fn infinity(is_negative: bool) -> Value {
+    Value::Words(if is_negative { "-∞" } else { "∞" }.into())
+}
+
+/// Each end comes with its sign, `<` or `≤`. A missing one is infinite.
+pub fn interval(low: Option<(Value, char)>, high: Option<(Value, char)>) -> Value {
+    let ((low, low_sign), (high, high_sign)) =
+        (low.unwrap_or((infinity(true), '<')), high.unwrap_or((infinity(false), '<')));
+    Value::Many(Shape::Interval { closed: [low_sign == '≤', high_sign == '≤'] }, vec![low, high])
+}
+
+/// A set of one point is that point.
+pub fn set(inside: &[Token], budget: &Budget) -> Option<Value> {
+    match inside {
+        [] => Some(Value::Many(Shape::Set, Vec::new())),
+        [name @ Letter(_), Sign('|' | ':'), condition @ ..]
+        | [name @ Letter(_), Sign('∈'), Sign('ℝ'), Sign('|' | ':'), condition @ ..]
+            if condition.iter().any(is_relation_sign) =>
+        {
+            value(condition, budget).filter(|_| condition.contains(name))
+        }
+        _ => {
+            let mut members =
+                members(&inside.split(|token| matches!(token, Sign(',' | ';'))).collect::<Vec<_>>(), budget)?;
+            let is_one_point = members.len() == 1 && !matches!(members[0], Value::Many(Shape::Set, _));
+            if is_one_point { members.pop() } else { Some(Value::Many(Shape::Set, members)) }
+        }
+    }
+}
+
+pub fn union(tokens: &[Token], budget: &Budget) -> Option<Value> {
+    let mut parts = Vec::new();
+    for part in tokens.split(|token| *token == Sign('∪')) {
+        match item(part, budget)? {
+            Value::Many(Shape::Set, points) => parts.extend(points),
+            part => parts.push(part),
+        }
+    }
+    (parts.len() <= MOST_MEMBERS).then_some(Value::Many(Shape::Union, parts))
+}
+
+/// An interval less some points inside it, as the union of what is left.
+pub fn without(whole: &[Token], points: &[Token], budget: &Budget) -> Option<Value> {
+    let (closed, ends) = match item(whole, budget)? {
+        Value::Many(Shape::Interval { closed }, ends) => (closed, ends),
+        Value::Many(Shape::Tuple, ends) => ([false; 2], ends),
+        _ => return None,
+    };
+    let [low, high] = <[Value; 2]>::try_from(ends).ok()?;
+    let is_below = |a: &Value, b: &Value| match (a, b) {
+        (Value::Scalar(a), Value::Scalar(b)) => a.is_below(b, budget) == Some(true),
+        _ => a.same(&infinity(true)) || b.same(&infinity(false)),
+    };
+    let mut cuts = Vec::new();
+    for point in members(&points.split(|token| *token == Sign(',')).collect::<Vec<_>>(), budget)? {
+        cuts.insert(cuts.partition_point(|cut| is_below(cut, &point)), point);
+    }
+    cuts.insert(0, low);
+    cuts.push(high);
+    let piece = |(at, ends): (usize, &[Value])| {
+        let closed = [at == 0 && closed[0], at + 2 == cuts.len() && closed[1]];
+        let is_number = |end: &Value| matches!(end, Value::Scalar(_) | Value::Words(_));
+        (ends.iter().all(is_number) && is_below(&ends[0], &ends[1]))
+            .then(|| Value::Many(Shape::Interval { closed }, ends.to_vec()))
+    };
+    cuts.windows(2).enumerate().map(piece).collect::<Option<_>>().map(|pieces| Value::Many(Shape::Union, pieces))
+}
