@@ -9,7 +9,7 @@ use uopsd_core::answer::{AnswerKey, AnswerStyle, group};
 
 fn same(a: &str, b: &str) -> bool {
     let (a, b) = (AnswerKey::of(a), AnswerKey::of(b));
-    assert_eq!(a == b, b == a, "{a:?} and {b:?}");
+    assert_eq!(a.eq(&b), b.eq(&a), "{a:?} and {b:?}");
     a == b
 }
 
@@ -130,6 +130,17 @@ fn a_product_equals_its_expansion_and_no_other() {
         assert!(same(&product, &expanded(&coefficients)), "{product}");
         *coefficients.iter_mut().nth_back(rng.random_range(0..2)).unwrap() += 1;
         assert!(!same(&product, &expanded(&coefficients)), "{product}");
+    }
+}
+
+#[test]
+fn dividing_by_radicals_is_exact() {
+    let mut rng = ChaCha8Rng::seed_from_u64(6);
+    for _ in 0..200 {
+        let term = |_| format!(r"+{}\sqrt{{{}}}", rng.random_range(1..9), rng.random_range(-3..31));
+        let sum: String = (0..3).map(term).collect();
+        let one = format!(r"\frac{{1}}{{1{sum}}} \cdot (1{sum})");
+        assert!(same(&format!("{one} + 10^{{-30}}"), "1 + 0.1^{30}"), "{one}");
     }
 }
 

@@ -19,6 +19,8 @@ pub struct AnswerKey {
     usual: Option<Value>,
     /// The other sense of an ambiguous answer, such as the two numbers in `45,135`.
     other: Option<Value>,
+    /// The size of a plain number or expression, which tells most pairs apart at once.
+    estimate: Option<f64>,
 }
 
 impl AnswerKey {
@@ -36,7 +38,9 @@ impl AnswerKey {
                 other = other_tokens.as_deref().and_then(value);
             }
         }
-        Self { text: read::bare_text(&tidied), tidied, usual, other }
+        let estimate =
+            if let (Some(Value::Scalar(scalar)), None) = (&usual, &other) { scalar.estimate() } else { None };
+        Self { text: read::bare_text(&tidied), tidied, usual, other, estimate }
     }
 
     /// Whether the answer was understood. If not, it equals only answers with the same tidied text.
@@ -47,6 +51,9 @@ impl AnswerKey {
 
 impl PartialEq for AnswerKey {
     fn eq(&self, other: &Self) -> bool {
+        if self.estimate.zip(other.estimate).is_some_and(|(a, b)| (a - b).abs() > 1e-6 * a.max(b)) {
+            return false;
+        }
         // Members of sets are paired greedily, so a fixed order of the two sides is what makes this symmetric.
         let (a, b) = if self.tidied <= other.tidied { (self, other) } else { (other, self) };
         let same = |a: &Option<Value>, b: &Option<Value>| matches!((a, b), (Some(a), Some(b)) if a.same(b));

@@ -47,7 +47,7 @@ fn gcd(mut a: BigUint, mut b: BigUint, budget: &Budget) -> Option<BigUint> {
         if let (Some(a), Some(b)) = (a.to_u128(), b.to_u128()) {
             return Some(a.gcd(&b).into());
         }
-        budget.spend(STEP / 2 + 4 * words(b.bits()) * words(a.bits().saturating_sub(b.bits())))?;
+        budget.spend(STEP + 12 * words(b.bits()) * words(a.bits().saturating_sub(b.bits())))?;
         a %= &b;
         std::mem::swap(&mut a, &mut b);
     }

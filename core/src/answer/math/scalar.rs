@@ -74,6 +74,12 @@ impl Scalar {
         self.samples[if self.is_constant() { 0 } else { point }].as_ref()
     }
 
+    /// A number that any two scalars that are the same share to at least six digits.
+    pub fn estimate(&self) -> Option<f64> {
+        let sample = self.sample(0).filter(|sample| !sample.left_the_reals)?;
+        sample.number.approximate().filter(|near| near.is_precise()).map(|near| near.value.norm())
+    }
+
     /// `None` unless both are real constants that can be told apart or are exactly equal.
     pub fn is_below(&self, other: &Self, budget: &Budget) -> Option<bool> {
         self.constant()?.minus(other.constant()?, budget)?.is_negative()

@@ -13,6 +13,9 @@ pub fn is_relation_sign(token: &Token) -> bool {
 }
 
 pub fn relation(tokens: &[Token], budget: &Budget) -> Option<Value> {
+    if let [Sign('≈'), rounded @ ..] = tokens {
+        return item(rounded, budget);
+    }
     let mut sides: Vec<&[Token]> = tokens.split(is_relation_sign).collect();
     let sign = |token: &Token| if let Sign(sign) = token { Some(*sign) } else { None };
     let mut signs: Vec<char> = tokens.iter().filter(|token| is_relation_sign(token)).filter_map(sign).collect();

@@ -155,7 +155,7 @@ impl<'a> Lexer<'a> {
     }
 
     fn letters(&mut self) {
-        let follows_space = self.all[..self.all.len() - self.rest.len()].ends_with(' ');
+        let before = self.all[..self.all.len() - self.rest.len()].chars().next_back();
         let run = self.take_while(|letter| letter.is_ascii_alphabetic());
         let is_seconds =
             run == "sec" && self.rest.chars().next().is_none_or(|next| [',', '.', TEXT[1]].contains(&next));
@@ -167,15 +167,17 @@ impl<'a> Lexer<'a> {
             self.tokens.extend([function].into_iter().chain(run.chars().last().map(Token::Letter)));
         } else if run == "U" && matches!(self.tokens.last(), Some(Token::Group(..))) && !self.rest.is_empty() {
             self.tokens.push(Token::Sign('∪'));
-        } else if self.is_word(run, follows_space) {
+        } else if self.is_word(run, before) {
             self.tokens.push(Token::Word(run.to_ascii_lowercase()));
         } else {
             self.tokens.extend(run.chars().map(Token::Letter));
         }
     }
 
-    fn is_word(&self, run: &str, follows_space: bool) -> bool {
-        let (in_text, last) = (self.open_texts > 0, self.tokens.last());
+    fn is_word(&self, run: &str, before: Option<char>) -> bool {
+        let (follows_space, last) = (before == Some(' '), self.tokens.last());
+        // `\text{2xy}` is still a product.
+        let in_text = self.open_texts > 0 && !before.is_some_and(|before| before.is_ascii_digit());
         if matches!(self.tokens[..], [.., Token::Word(_)] | [.., Token::Word(_), Token::Sign('/')]) {
             return true;
         }
@@ -192,7 +194,7 @@ impl<'a> Lexer<'a> {
             return true;
         }
         let stands_apart = match last {
-            None => self.outer.last().is_none_or(|(open, _)| *open != '{'),
+            None => self.outer.last().is_none_or(|(open, before)| *open != '{' && (before.is_empty() || run.len() > 3)),
             Some(Token::Sign(sign)) => [',', ';', '=', '°', '%', AND, OR].contains(sign),
             // `\frac12 abh` is a product.
             Some(_) => follows_space && follows_amount && (run.len() > 3 || run == "men"),
@@ -200,7 +202,7 @@ impl<'a> Lexer<'a> {
         stands_apart && looks_like_a_word(run)
     }
 
-    /// Whether these letters, outside `\text`, are a known unit. `3mg` and `2\pi hr` are likelier products.
+    /// Whether these letters, outside `\text`, are a known unit or end an ordinal. `3mg` and `2\pi hr` are likelier products.
     fn is_bare_unit(&self, run: &str, follows_space: bool) -> bool {
         let is_in_place = match self.tokens[..] {
             [.., Token::Sign(':'), Token::Number(_)] => true,
@@ -209,7 +211,10 @@ impl<'a> Lexer<'a> {
             [] => matches!(self.outer.last(), Some(('(', before)) if matches!(before[..], [Token::Number(_)])),
             _ => false,
         };
-        is_in_place && unit(&run.to_ascii_lowercase()).is_some()
+        let last_digit =
+            if let [Token::Number(numeral)] = &self.tokens[..] { numeral.whole.chars().last() } else { None };
+        let is_ordinal = matches!(last_digit.zip(Some(run)), Some(('1', "st") | ('2', "nd") | ('3', "rd") | (_, "th")));
+        is_ordinal || (is_in_place && unit(&run.to_ascii_lowercase()).is_some())
     }
 
     fn chinese(&mut self, first: char) {

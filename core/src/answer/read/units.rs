@@ -9,8 +9,10 @@ use crate::answer::value::{Measure, Value};
 
 /// An amount and the unit around it, if it has one.
 pub fn measure(tokens: &[Token], budget: &Budget) -> Option<Value> {
-    if let [digits @ Token::Number(_), Sign('_'), Token::Number(base)] = tokens {
-        let written = amount(std::slice::from_ref(digits), budget)?;
+    if let [digits @ .., Sign('_'), Token::Number(base)] = tokens
+        && matches!(digits, [Token::Number(_)] | [Sign('-'), Token::Number(_)])
+    {
+        let written = amount(digits, budget)?;
         return Some(measured(written.clone(), format!("base {}", base.count()?), written));
     }
     let (number, after) = tokens.split_at(unit_start(tokens).unwrap_or(tokens.len()));
@@ -65,7 +67,7 @@ fn unit_start(tokens: &[Token]) -> Option<usize> {
         [Word(_), ..] | [Sign('^'), Word(_), ..] | [Sign('$' | '€' | '£' | '¥' | '¢')] => true,
         [Group('(', inside, ')')] => matches!(inside.first(), Some(Word(_))),
         // In `\sin 30°` and `1 + 50%`, the sign belongs to the last number alone.
-        [Sign('%' | '°'), after @ ..] if matches!(after, [] | [Word(_), ..]) => {
+        [Sign('%' | '°')] | [Sign('%' | '°'), Word(_), ..] => {
             !tokens[1..at].iter().any(|token| matches!(token, Sign('+' | '-' | '%' | '°')))
                 && !tokens[..at].iter().any(|token| matches!(token, Token::Function(_)))
         }
