@@ -94,7 +94,7 @@ fn pairing(a: Shape, b: Shape, members: usize) -> Option<Pairing> {
     match (a, b) {
         (List | Set, List | Set) | (System, System) | (Union, Union) => Some(Pairing::AnyOrder),
         (Tuple, List | System | Interval { closed: [false, false] }) | (System, List) => Some(Pairing::InOrder),
-        (Tuple, Matrix { columns }) if columns == 1 || columns == members => Some(Pairing::InOrder),
+        (Tuple | System, Matrix { columns }) if columns == 1 || columns == members => Some(Pairing::InOrder),
         _ => (a == b).then_some(Pairing::InOrder),
     }
 }

@@ -17,7 +17,7 @@ pub fn interval(low: Option<(Value, char)>, high: Option<(Value, char)>) -> Valu
     Value::Many(Shape::Interval { closed: [low_sign == '≤', high_sign == '≤'] }, vec![low, high])
 }
 
-/// A set of one point is that point.
+/// Repeats do not count, and a set of one point is that point.
 pub fn set(inside: &[Token], budget: &Budget) -> Option<Value> {
     match inside {
         [] => Some(Value::Many(Shape::Set, Vec::new())),
@@ -28,8 +28,13 @@ pub fn set(inside: &[Token], budget: &Budget) -> Option<Value> {
             value(condition, budget).filter(|_| condition.contains(name))
         }
         _ => {
-            let mut members =
-                members(&inside.split(|token| matches!(token, Sign(',' | ';'))).collect::<Vec<_>>(), budget)?;
+            let items: Vec<&[Token]> = inside.split(|token| matches!(token, Sign(',' | ';'))).collect();
+            let (written, mut members) = (members(&items, budget)?, Vec::new());
+            for member in written {
+                if !members.iter().any(|known| member.same(known)) {
+                    members.push(member);
+                }
+            }
             let is_one_point = members.len() == 1 && !matches!(members[0], Value::Many(Shape::Set, _));
             if is_one_point { members.pop() } else { Some(Value::Many(Shape::Set, members)) }
         }
