@@ -8,7 +8,7 @@ use uopsd::core::problems;
 use uopsd::core::random::{self, Purpose};
 use uopsd::core::settings::{Settings, WeightFormat};
 use uopsd::device::{self, Device, Table, host_tensor};
-use uopsd::kernel::{Engine, EngineOptions, default_cache_folder};
+use uopsd::kernel::{Engine, EngineOptions};
 use uopsd::model::decoder::{Attend, Decoder, Pass};
 use uopsd::model::plan::{Plan, SamplingLoad, Workload};
 use uopsd::model::{chat::Chat, source::Source};
@@ -22,7 +22,7 @@ fn main() -> Result<()> {
     let mut arguments = std::env::args().skip(1);
     let (model, file) = arguments.next().zip(arguments.next()).context("give a model and a file of problems")?;
     let choice = arguments.next().as_deref().unwrap_or("auto").parse().map_err(anyhow::Error::msg)?;
-    let options = EngineOptions { cache_folder: default_cache_folder(), ..EngineOptions::default() };
+    let options = EngineOptions::of(&Default::default());
     let engine = &Engine::new(Device::open(device::choose(choice)?)?, options);
     let (device, source) = (engine.device(), Source::new(&model)?);
     let config = source.config()?;

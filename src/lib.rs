@@ -1,17 +1,33 @@
 //! U-OPSD: improving a language model on problems that have no labels.
 //!
-//! Imports point one way: `bench` → `train` → `eval` → `experiment` → `sample` → `model` → `ops` → `kernel` → `device`.
+//! [`sample()`], [`vote()`] and [`Training`] do what the commands of those names do, and `examples/` has a program for
+//! each. They and [`core`], which reads problems, answers and run folders, are the library's interface.
+//! The other modules are public for the command line and the tests, and may change in any release.
 
+mod api;
+#[doc(hidden)]
 pub mod bench;
+#[doc(hidden)]
 pub mod demo;
+#[doc(hidden)]
 pub mod device;
+#[doc(hidden)]
 pub mod eval;
+#[doc(hidden)]
 pub mod experiment;
 mod hub;
+#[doc(hidden)]
 pub mod kernel;
+#[doc(hidden)]
 pub mod model;
+#[doc(hidden)]
 pub mod ops;
+#[doc(hidden)]
 pub mod sample;
+#[doc(hidden)]
 pub mod train;
 
+pub use api::{Sample, Training, sample, sample_on, vote};
+pub use experiment::Event;
 pub use uopsd_core as core;
+pub use uopsd_core::{run::RunFolder, settings::Settings, vote::Vote};

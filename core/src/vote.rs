@@ -1,6 +1,6 @@
 //! The majority vote on one problem, and the choice of reference and targets.
 
-use crate::answer::{self, AnswerKey, AnswerStyle, without_thinking};
+use crate::answer::{self, AnswerKey, without_thinking};
 use crate::looping::ends_in_loop;
 use crate::problems::{Completed, Problem};
 use crate::prompt::answer_style;
@@ -31,8 +31,14 @@ pub struct Rollout {
 
 impl Rollout {
     /// Finds the answer, and any loop. `starts_thinking` is for a prompt that has opened a think block.
-    pub fn read(text: String, tokens: Vec<u32>, finished: bool, style: AnswerStyle, starts_thinking: bool) -> Self {
-        let answer = style.extract(&without_thinking(&text, starts_thinking), finished);
+    pub fn read(
+        text: String,
+        tokens: Vec<u32>,
+        finished: bool,
+        starts_thinking: bool,
+        extract: impl Fn(&str, bool) -> Option<String>,
+    ) -> Self {
+        let answer = extract(&without_thinking(&text, starts_thinking), finished);
         let looping = if tokens.is_empty() {
             ends_in_loop(&Vec::from_iter(text.split_whitespace()))
         } else {
@@ -164,8 +170,9 @@ impl Vote {
     /// The vote on completions that were made elsewhere. `place` is the problem's among those voted on.
     pub fn on_completions(Completed { problem, completions }: Completed, place: usize, settings: &Settings) -> Self {
         let style = answer_style(settings, &problem.problem);
+        let extract = |text: &str, finished| style.extract(text, finished);
         let rollouts =
-            completions.into_iter().map(|one| Rollout::read(one.text, Vec::new(), one.finished, style, false));
+            completions.into_iter().map(|one| Rollout::read(one.text, Vec::new(), one.finished, false, extract));
         Self::hold(&problem, rollouts.collect(), settings, &mut generator(settings.seed, Purpose::Vote, 1, place))
     }
 

@@ -2,7 +2,7 @@
 
 use super::output::Output;
 use super::report::file_name;
-use super::{choose_device, follow, open_engine, options, resume};
+use super::{choose_device, follow, open_engine, options};
 use anyhow::{Context, Result, ensure};
 use clap::{Arg, ArgMatches, Command, value_parser};
 use std::path::{Path, PathBuf};
@@ -94,11 +94,10 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     let is_same = |folder: &RunFolder| {
         folder.kind() == RunKind::Eval && folder.settings().is_ok_and(|settings| settings == experiment.settings)
     };
-    if let Some(folder) = RunFolder::open(&out).ok().filter(is_same) {
-        return resume::go_on(RunWriter::reopen(folder)?, info, &experiment, 0, output);
-    }
-    RunFolder::check_unused(&out)?;
     let engine = open_engine(info, &experiment.settings)?;
-    let writer = RunWriter::create(&out, RunKind::Eval, |_| Ok(experiment.settings.clone()))?;
+    let writer = match RunFolder::open(&out).ok().filter(is_same) {
+        Some(folder) => RunWriter::reopen(folder).and_then(|writer| experiment.take_over(&writer).map(|()| writer))?,
+        None => RunWriter::create(&out, RunKind::Eval, |_| Ok(experiment.settings.clone()))?,
+    };
     follow::run(&engine, &experiment, writer, 0, output)
 }

@@ -24,7 +24,7 @@ use clap::{Arg, ArgAction, Command};
 use output::{Output, note};
 use uopsd::core::{device_choice::Api, settings::Settings};
 use uopsd::device::{self, Device, DeviceInfo, DeviceKind};
-use uopsd::kernel::{Engine, EngineOptions, default_cache_folder};
+use uopsd::kernel::{Engine, EngineOptions};
 
 fn command() -> Command {
     let json =
@@ -87,12 +87,7 @@ fn choose_device(settings: &Settings) -> Result<DeviceInfo> {
 }
 
 fn open_engine(info: DeviceInfo, settings: &Settings) -> Result<Engine> {
-    let options = EngineOptions {
-        family: settings.kernels,
-        cache_folder: default_cache_folder(),
-        notify: Box::new(|text| note(text)),
-        ..EngineOptions::default()
-    };
+    let options = EngineOptions { notify: Box::new(|text| note(text)), ..EngineOptions::of(settings) };
     Ok(Engine::new(Device::open(info)?, options))
 }
 

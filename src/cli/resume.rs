@@ -2,14 +2,13 @@
 
 use super::output::{Output, note};
 use super::{choose_device, follow, open_engine, options};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use clap::{Arg, ArgMatches, Command, value_parser};
 use std::path::PathBuf;
 use uopsd::core::run::{RunFolder, RunKind, RunWriter};
 use uopsd::core::settings::Settings;
-use uopsd::device::DeviceInfo;
 use uopsd::experiment::{Experiment, Start};
-use uopsd::train::State;
+use uopsd::train;
 
 /// What may differ from the run's own settings. The files may only have moved.
 const CHANGEABLE: [&str; 10] = [
@@ -43,48 +42,21 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
         bail!("a run keeps its `{key}`; to go on with another, use `uopsd train --adapter CHECKPOINT`");
     }
     let folder = RunFolder::open(matches.get_one::<PathBuf>("run").expect("it is required"))?;
-    ensure!(
-        folder.kind() != RunKind::Vote,
-        "{} holds votes on ready completions; it has nothing to resume",
-        folder.path().display()
-    );
     let writer = RunWriter::reopen(folder.clone())?;
-    let before = folder.settings()?;
-    let (settings, last) = (before.clone().with_flags(matches)?, folder.checkpoints().last().copied());
-    ensure!(last <= Some(settings.steps), "the run is already past step {}; give more --steps", settings.steps);
-    let checkpoint = last.map(|step| folder.checkpoint(step));
-    let state = checkpoint.as_deref().map(State::read).transpose()?;
-
-    let info = choose_device(&settings)?;
-    let is_same_device = (info.choice(), settings.memory) == (before.device, before.memory);
-    let earlier_budget = state.and_then(|state| state.budget()).filter(|_| is_same_device);
-    let start = Start {
-        trains: folder.kind() == RunKind::Train,
-        checkpoint: checkpoint.as_deref(),
-        budget: matches.get_one("budget").copied().or(earlier_budget),
+    let settings = folder.settings()?.with_flags(matches)?;
+    let (info, budget) = (choose_device(&settings)?, matches.get_one("budget").copied());
+    let experiment = match folder.kind() {
+        RunKind::Train => train::resumed(&folder, settings, &info, budget)?,
+        RunKind::Eval => Experiment::new(settings, &info, Start { budget, ..Start::default() })?,
+        RunKind::Vote => {
+            bail!("{} holds votes on ready completions; it has nothing to resume", folder.path().display())
+        }
     };
-    let experiment = Experiment::new(settings, &info, start)?;
-    go_on(writer, info, &experiment, matches.get_one("restarts").copied().unwrap_or(0), output)
-}
-
-/// The folder stays as it is until `experiment` has been found to be the one that it began with.
-pub fn go_on(
-    writer: RunWriter,
-    info: DeviceInfo,
-    experiment: &Experiment,
-    restarts: usize,
-    output: Output,
-) -> Result<()> {
-    experiment.check_inputs(writer.folder())?;
     let engine = open_engine(info, &experiment.settings)?;
-    writer.write_config(&experiment.settings)?;
-    if writer.folder().kind() == RunKind::Train {
-        let step = writer.folder().checkpoints().last().copied().unwrap_or(0);
-        note(format!("Resuming from step {step} of {}.", experiment.settings.steps));
-        writer.rewind(step)?;
-    } else {
-        // An evaluation has no checkpoints, and keeps all that it has done.
-        writer.rewind(1)?;
-    }
-    follow::run(&engine, experiment, writer, restarts, output)
+    experiment.take_over(&writer)?;
+    folder
+        .checkpoints()
+        .pop()
+        .inspect(|step| note(format!("Resuming from step {step} of {}.", experiment.settings.steps)));
+    follow::run(&engine, &experiment, writer, matches.get_one("restarts").copied().unwrap_or(0), output)
 }

@@ -17,6 +17,9 @@ struct Inputs {
     problems: Vec<String>,
     /// Only the adapter that an evaluation measures.
     adapter: Option<String>,
+    /// A program of its own found the answers.
+    #[serde(default)]
+    extractor: bool,
 }
 
 fn hex(hash: u64) -> String {
@@ -35,12 +38,24 @@ impl Experiment {
             return Ok(());
         }
         let (model, problems) = (hex(self.source.fingerprint()?), self.problem_hashes()?);
-        replace(&path, &serde_json::to_vec(&Inputs { model, problems, adapter: self.adapter_hash() })?)
+        replace(
+            &path,
+            &serde_json::to_vec(&Inputs {
+                model,
+                problems,
+                adapter: self.adapter_hash(),
+                extractor: self.extractor.is_some(),
+            })?,
+        )
     }
 
     /// Refuses to go on with other inputs than `folder` began with.
-    pub fn check_inputs(&self, folder: &RunFolder) -> Result<()> {
+    pub(super) fn check_inputs(&self, folder: &RunFolder) -> Result<()> {
         let Some(began_with) = read_lines::<Inputs>(&folder.path().join(FILE))?.pop() else { return Ok(()) };
+        ensure!(
+            began_with.extractor == self.extractor.is_some(),
+            "a run keeps the answer extractor that it began with, so only the program that began it can resume it"
+        );
         let changed = |what: &str| format!("{what} has changed since this run began; restore it, or start a new run");
         let (problems, sets) = (self.problem_hashes()?, [&self.data.training].into_iter().chain(&self.data.evaluation));
         ensure!(problems.len() == began_with.problems.len(), changed("the list of evaluation files"));

@@ -20,12 +20,16 @@ use crate::model::{
     adapter::Adapter, chat::Chat, config::ModelConfig, decoder::Decoder, peft, plan::Plan, source::Source,
 };
 use anyhow::Result;
-use std::path::Path;
-use uopsd_core::{run::Phase, settings::Settings};
+use std::{path::Path, sync::Arc};
+use uopsd_core::run::{Phase, RunKind, RunWriter};
+use uopsd_core::settings::Settings;
 use workload::Lengths;
 
 /// What a plan assumes of a prompt when it has no problems, or no tokenizer, to measure.
 const ASSUMED_PROMPT_TOKENS: usize = 256;
+
+/// Finds the answer in a completion without its thinking, given whether it finished.
+pub type Extractor = dyn Fn(&str, bool) -> Option<String> + Send + Sync;
 
 pub struct Experiment {
     /// With every default and path resolved.
@@ -35,6 +39,7 @@ pub struct Experiment {
     pub data: Data,
     /// The adapter to start from, or to evaluate.
     pub adapter: Option<Adapter>,
+    pub(crate) extractor: Option<Arc<Extractor>>,
     pub(crate) source: Source,
     pub(crate) chat: Chat,
 }
@@ -82,12 +87,21 @@ impl Experiment {
         let earlier =
             start.budget.and_then(|budget| Plan::with_budget(&config, &workload, device, settings.memory, budget));
         let plan = earlier.filter(|earlier| earlier.peak_bytes <= plan.budget_bytes).unwrap_or(plan);
-        Ok(Self { settings, config, plan, data, adapter, source, chat })
+        Ok(Self { settings, config, plan, data, adapter, extractor: None, source, chat })
     }
 
     /// Refuses weights that are on this computer and damaged, before a folder is made for the run.
     pub fn check_local_weights(&self) -> Result<()> {
         if matches!(self.source, Source::Folder(_)) { self.source.checkpoint().map(drop) } else { Ok(()) }
+    }
+
+    /// Makes an earlier run's folder ready to go on. It stays as it is if it began with other inputs.
+    pub fn take_over(&self, writer: &RunWriter) -> Result<()> {
+        let folder = writer.folder();
+        self.check_inputs(folder)?;
+        writer.write_config(&self.settings)?;
+        // An evaluation has no checkpoints, and keeps all that it has done.
+        writer.rewind(if folder.kind() == RunKind::Eval { 1 } else { folder.checkpoints().pop().unwrap_or(0) })
     }
 
     /// Downloads the weights if need be, and puts them on the device.

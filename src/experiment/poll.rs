@@ -48,8 +48,12 @@ impl Voters<'_> {
         let vote_at = |place: usize, completions: Vec<Completion>| {
             let (problem, prompt) = (&set.problems[chosen[place]], &set.prompts[chosen[place]]);
             let style = answer_style(settings, &problem.problem);
+            let extract = |text: &str, finished| match &self.experiment.extractor {
+                Some(extractor) => extractor(text, finished),
+                None => style.extract(text, finished),
+            };
             let rollouts = completions.into_iter().map(|Completion { tokens, logprobs, finished }| {
-                let read = Rollout::read(chat.text(&tokens)?, tokens, finished, style, prompt.starts_thinking);
+                let read = Rollout::read(chat.text(&tokens)?, tokens, finished, prompt.starts_thinking, extract);
                 Ok(Rollout { logprob: logprobs.into_iter().map(f64::from).sum(), ..read })
             });
             let mut ties = generator(settings.seed, Purpose::Vote, series, place);

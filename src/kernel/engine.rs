@@ -1,6 +1,6 @@
 //! The engine launches shaders on Burn's stream, in submissions short enough for a driver's watchdog.
 
-use super::choices::{Choices, SavedChoices};
+use super::choices::{Choices, SavedChoices, default_cache_folder};
 use super::dispatch::{Action, Compiled, Product};
 use super::program::Recording;
 use super::{Choice, Constants, Dispatch, Shader, Variant};
@@ -11,7 +11,7 @@ use cubecl::server::Handle;
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
-use uopsd_core::settings::KernelFamily;
+use uopsd_core::settings::{KernelFamily, Settings};
 
 /// WebGPU's limit on one dimension of a dispatch.
 const MOST_GROUPS: usize = 65_535;
@@ -24,6 +24,13 @@ pub struct EngineOptions {
     pub submission_seconds: f64,
     /// Told of a first-use tuning, and of variants that compute wrongly.
     pub notify: Box<dyn Fn(&str) + Send + Sync>,
+}
+
+impl EngineOptions {
+    /// With the user's cache of choices.
+    pub fn of(settings: &Settings) -> Self {
+        Self { family: settings.kernels, cache_folder: default_cache_folder(), ..Self::default() }
+    }
 }
 
 impl Default for EngineOptions {

@@ -8,7 +8,7 @@ mod engine;
 mod program;
 mod tune;
 
-pub use choices::{SavedChoices, default_cache_folder};
+pub use choices::SavedChoices;
 pub use compose::{Constants, Shader};
 pub use dispatch::{Action, Dispatch, Product};
 pub use engine::{Engine, EngineOptions, Launch, Observer, TooLarge};

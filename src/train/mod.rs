@@ -10,18 +10,19 @@ mod methods;
 mod probe;
 mod step;
 
-pub use checkpoint::State;
 pub use probe::{Probe, probe};
 
+use crate::device::DeviceInfo;
 use crate::eval::evaluate;
-use crate::experiment::{Experiment, Monitor, Voters};
+use crate::experiment::{Experiment, Monitor, Start, Voters};
 use crate::kernel::Engine;
 use crate::model::{adapter::Adapter, decoder::Decoder};
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use checkpoint::State;
 use learner::Learner;
 use std::time::{Duration, Instant};
 use uopsd_core::random::{Purpose, generator};
-use uopsd_core::run::RunWriter;
+use uopsd_core::run::{RunFolder, RunWriter};
 use uopsd_core::settings::Settings;
 
 /// The most finished work that a crash may cost.
@@ -57,6 +58,22 @@ pub fn run(experiment: &Experiment, monitor: &Monitor) -> Result<()> {
         // A failed save comes first, as a stop would hide it.
         trainer.save(writer, false).and(trained)
     })
+}
+
+/// The experiment that goes on from the last checkpoint of `folder`. `budget` takes the place of its memory plan's.
+pub fn resumed(
+    folder: &RunFolder,
+    settings: Settings,
+    device: &DeviceInfo,
+    budget: Option<usize>,
+) -> Result<Experiment> {
+    let (before, last) = (folder.settings()?, folder.checkpoints().pop());
+    ensure!(last <= Some(settings.steps), "the run is already past step {}; give more --steps", settings.steps);
+    let checkpoint = last.map(|step| folder.checkpoint(step));
+    let state = checkpoint.as_deref().map(State::read).transpose()?;
+    let is_same_device = (device.choice(), settings.memory) == (before.device, before.memory);
+    let budget = budget.or(state.and_then(|state| state.budget()).filter(|_| is_same_device));
+    Experiment::new(settings, device, Start { trains: true, checkpoint: checkpoint.as_deref(), budget })
 }
 
 impl<'a> Trainer<'a> {

@@ -69,7 +69,7 @@ fn problems_come_by_name_or_address() {
         let problems = |token| hub.uopsd(&format!("problems --json {name}"), token);
         fails_naming(problems("secret").env("HF_HUB_OFFLINE", "1"), "HF_HUB_OFFLINE");
         let (lines, _) = succeeds(&mut problems("secret"));
-        assert_eq!(lines.lines().count(), 1000);
+        assert_eq!(lines.lines().count(), 200);
         assert_eq!(succeeds(problems("").env("HF_HUB_OFFLINE", "1")).0, lines);
     }
     fails_naming(&mut hub.uopsd("problems hf://datasets/team/sums/b.csv", "secret"), "has no b.csv");

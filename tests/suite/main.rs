@@ -11,6 +11,7 @@ mod evaluation;
 mod fixtures;
 mod hub;
 mod kernels;
+mod library;
 mod loss;
 mod memory;
 mod methods;
@@ -101,6 +102,7 @@ fn main() -> std::process::ExitCode {
         evaluation::register,
         hub::register,
         kernels::register,
+        library::register,
         loss::register,
         memory::register,
         methods::register,

@@ -1,0 +1,140 @@
+//! The library's front: sampling, voting and training, each from a [`Settings`].
+
+use crate::device::{self, Device};
+use crate::experiment::{Event, Experiment, Extractor, Monitor, Start};
+use crate::kernel::{Engine, EngineOptions};
+use crate::model::plan::{Plan, SamplingLoad, Workload};
+use crate::model::{chat::Chat, decoder::Decoder, lora::Lora, peft, source::Source};
+use crate::sample::{Completion, Request, Sampler, Sampling};
+use crate::train;
+use anyhow::{Result, ensure};
+use serde::Serialize;
+use std::{path::Path, sync::Arc};
+use uopsd_core::problems::{Completed, Problem, ReadyCompletion};
+use uopsd_core::random::{self, Purpose};
+use uopsd_core::run::{RunFolder, RunKind, RunWriter};
+use uopsd_core::{settings::Settings, vote::Vote};
+
+/// One completion of a message.
+#[derive(Clone, Debug, Serialize)]
+pub struct Sample {
+    /// With the end token, if there was one.
+    pub tokens: Vec<u32>,
+    /// The model's own, at temperature 1.
+    pub logprobs: Vec<f32>,
+    pub text: String,
+    pub prompt_tokens: Vec<u32>,
+    /// False if it was cut off.
+    pub finished: bool,
+}
+
+fn open_engine(settings: &Settings) -> Result<Engine> {
+    Ok(Engine::new(Device::open(device::choose(settings.device)?)?, EngineOptions::of(settings)))
+}
+
+/// `settings.rollouts` completions of one user message, by `settings.model` with `settings.adapter`.
+/// Each call loads the model.
+pub fn sample(settings: &Settings, message: &str) -> Result<Vec<Sample>> {
+    sample_on(&open_engine(settings)?, settings, message, |_| ())
+}
+
+/// `report` is told how many tokens there are so far.
+#[doc(hidden)]
+pub fn sample_on(
+    engine: &Engine,
+    settings: &Settings,
+    message: &str,
+    mut report: impl FnMut(usize),
+) -> Result<Vec<Sample>> {
+    settings.check()?;
+    let (device, source) = (engine.device(), Source::new(&settings.model)?);
+    let config = source.config()?;
+    let adapter = settings.adapter.as_ref().map(|folder| peft::load(folder, &config)).transpose()?;
+    let chat = Chat::load(&source, &config)?;
+    let prompt = chat.prompt(message, settings.student_thinking)?.tokens;
+    let (length, context) = (prompt.len(), config.context);
+    ensure!(length < context, "the prompt's {length} tokens do not fit the model's context of {context}");
+
+    let (rollouts, max_new_tokens) = (settings.rollouts, settings.max_new_tokens.min(context - length));
+    let sampling = SamplingLoad { prompts: 1, rollouts, prompt_tokens: length, new_tokens: max_new_tokens };
+    let rank = adapter.as_ref().map_or(0, |adapter| adapter.rank);
+    let workload = Workload { format: settings.weights, rank, sampling, evaluation: None, update: None };
+    let plan = Plan::new(&config, &workload, &device.info, settings.memory)?;
+    let decoder = Decoder::of(&source, device, settings.weights, plan.positions)?;
+    let lora = adapter.map(|adapter| Lora::upload(device, &config, &adapter));
+
+    let sampler = Sampler {
+        engine,
+        decoder: &decoder,
+        lora: lora.as_ref(),
+        plan: plan.sampling,
+        sampling: Sampling::of(settings, settings.temperature),
+        vocabulary: chat.vocabulary,
+        stop_tokens: &chat.stop_tokens,
+    };
+    let key = random::key(settings.seed, Purpose::Rollouts, 0, 0);
+    let completions =
+        sampler.sample(&[Request { prompt: prompt.clone(), rollouts, max_new_tokens, key }], |progress| {
+            report(progress.tokens);
+            Ok(())
+        })?;
+    let as_sample = |Completion { tokens, logprobs, finished }| {
+        Ok(Sample { text: chat.text(&tokens)?, tokens, logprobs, prompt_tokens: prompt.clone(), finished })
+    };
+    completions.into_iter().flatten().map(as_sample).collect()
+}
+
+/// The vote on finished completions of `problem`, graded if there is a `gold` answer. It needs no model.
+pub fn vote(settings: &Settings, problem: &str, gold: Option<&str>, completions: &[impl AsRef<str>]) -> Vote {
+    let problem = Problem { problem: problem.into(), gold: gold.map(String::from), ..Problem::default() };
+    let completions = completions.iter().map(|text| ReadyCompletion { text: text.as_ref().into(), finished: true });
+    Vote::on_completions(Completed { problem, completions: completions.collect() }, 0, settings)
+}
+
+/// A training run. Creating `stop` in its folder, or [`RunFolder::request_stop`], ends it after saving.
+pub struct Training {
+    settings: Settings,
+    extractor: Option<Arc<Extractor>>,
+}
+
+impl Training {
+    pub fn new(settings: Settings) -> Self {
+        Self { settings, extractor: None }
+    }
+
+    /// Finds answers with `extract` in place of `settings.answer_style`. It is given a completion without its think
+    /// blocks, and whether that finished. `uopsd resume` refuses such a run; use [`Self::resume`].
+    pub fn with_extractor(self, extract: impl Fn(&str, bool) -> Option<String> + Send + Sync + 'static) -> Self {
+        Self { extractor: Some(Arc::new(extract)), ..self }
+    }
+
+    /// Trains into `out`, a new or empty folder.
+    pub fn run(self, out: &Path, observe: impl FnMut(Event) + Send + 'static) -> Result<RunFolder> {
+        let engine = open_engine(&self.settings)?;
+        let mut experiment = Experiment::new(self.settings, &engine.device().info, Start::TRAINING)?;
+        experiment.extractor = self.extractor;
+        let writer = RunWriter::create(out, RunKind::Train, |_| Ok(experiment.settings.clone()))?;
+        finish(&engine, &experiment, writer, observe)
+    }
+
+    /// Goes on from the last checkpoint of `run`. The settings should be its own, from [`RunFolder::settings`].
+    pub fn resume(self, run: RunFolder, observe: impl FnMut(Event) + Send + 'static) -> Result<RunFolder> {
+        ensure!(run.kind() == RunKind::Train, "{} is not a training run", run.path().display());
+        let (engine, writer) = (open_engine(&self.settings)?, RunWriter::reopen(run)?);
+        let mut experiment = train::resumed(writer.folder(), self.settings, &engine.device().info, None)?;
+        experiment.extractor = self.extractor;
+        experiment.take_over(&writer)?;
+        finish(&engine, &experiment, writer, observe)
+    }
+}
+
+fn finish(
+    engine: &Engine,
+    experiment: &Experiment,
+    writer: RunWriter,
+    observe: impl FnMut(Event) + Send + 'static,
+) -> Result<RunFolder> {
+    let folder = writer.folder().clone();
+    train::run(experiment, &Monitor::new(engine, experiment, Some(writer), Arc::default(), observe)?)?;
+    Ok(folder)
+}
