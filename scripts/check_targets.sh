@@ -11,5 +11,10 @@ version=1.95.0
   "rust=$version" "rust-src=$version" "rust-std-x86_64-pc-windows-msvc=$version"
 export PATH=$toolchain/bin:$PATH CARGO_TARGET_DIR=$cache/cross-target
 
-cargo check --locked --workspace --all-targets --target x86_64-pc-windows-msvc
-RUSTC_BOOTSTRAP=1 cargo check --locked --workspace --all-targets --target aarch64-apple-darwin -Zbuild-std
+# zstd is C, which a check need not compile.
+check() {
+  cargo check --locked --workspace --all-targets --config "target.$1.zstd.root='.'" --target "$@"
+}
+
+check x86_64-pc-windows-msvc
+RUSTC_BOOTSTRAP=1 check aarch64-apple-darwin -Zbuild-std

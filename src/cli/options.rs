@@ -1,10 +1,10 @@
 //! Arguments that several commands take.
 
 use anyhow::Result;
-use clap::{Arg, ArgMatches, value_parser};
+use clap::{Arg, ArgMatches, ValueEnum, builder::PossibleValuesParser, value_parser};
 use std::path::{Path, PathBuf};
 use uopsd::core::run::RunFolder;
-use uopsd::core::settings::{Preset, Settings};
+use uopsd::core::settings::{Preset, Settings, name_of};
 
 pub const COLUMN_KEYS: [&str; 3] = ["problem_column", "answer_column", "solution_column"];
 pub const DEVICE_KEYS: [&str; 4] = ["device", "weights", "memory", "kernels"];
@@ -20,13 +20,15 @@ pub fn out() -> Arg {
 pub fn preset() -> Arg {
     Arg::new("preset")
         .long("preset")
-        .value_parser(value_parser!(Preset))
+        .value_name("NAME")
+        // Their own help would double the length of every flag's.
+        .value_parser(PossibleValuesParser::new(Preset::value_variants().iter().map(name_of)))
         .help("The settings to start from, which a config and flags override [default: laptop]")
 }
 
 /// The preset's settings, overridden by `config` if there is one.
 pub fn base_settings(config: Option<&PathBuf>, matches: &ArgMatches) -> Result<Settings> {
-    let preset = matches.get_one::<Preset>("preset").copied();
+    let preset = matches.get_one::<String>("preset").map(|name| Preset::from_str(name, false).expect("clap checked it"));
     config.map_or(Ok(preset.unwrap_or_default().settings()), |path| Settings::from_file(path, preset))
 }
 

@@ -100,7 +100,8 @@ impl Sampler<'_> {
 
         while let Some(round) = scheduler.schedule(block) {
             let started = Instant::now();
-            progress.prefilled_tokens += self.prefill(&round.prefills, requests, &scheduler, &mut cache)?;
+            let prefilled = self.prefill(&round.prefills, requests, &scheduler, &mut cache, &mut || report(progress))?;
+            progress.prefilled_tokens += prefilled;
             progress.prefill_seconds += started.elapsed().as_secs_f64();
 
             for row in scheduler.rows().iter().filter(|row| row.generated == 0) {
@@ -163,9 +164,13 @@ impl Sampler<'_> {
         requests: &[Request],
         scheduler: &Scheduler,
         cache: &mut [LayerCache],
+        between_batches: &mut dyn FnMut() -> Result<()>,
     ) -> Result<usize> {
         let (device, mut total) = (self.engine.device(), 0);
         while !jobs.is_empty() {
+            if total > 0 {
+                between_batches()?;
+            }
             let (mut tokens, mut places) = (Vec::new(), Vec::new());
             while let Some(&job) = jobs.first() {
                 let shared = &requests[job].prompt[..requests[job].prompt.len() - 1];
