@@ -3,8 +3,8 @@
 use anyhow::{Context, Result};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File, OpenOptions};
-use std::io::{self, BufRead, BufReader, Write};
-use std::path::Path;
+use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
+use std::{ops::Range, path::Path};
 
 /// In the name of whatever is not yet whole.
 pub(super) const PARTIAL: &str = ".partial";
@@ -22,20 +22,29 @@ pub fn json_lines(rows: impl IntoIterator<Item = impl Serialize>) -> Result<Vec<
 
 /// The rows of a file that may not exist yet, or whose last line is still being written.
 pub fn read_lines<T: DeserializeOwned>(path: &Path) -> Result<Vec<T>> {
-    let read = || {
+    let mut rows = Vec::new();
+    visit_lines(path, 0..u64::MAX, |_, row| rows.push(row))?;
+    Ok(rows)
+}
+
+/// As [`read_lines`], for the rows that start within `bytes`, each with its offset. Returns the offset after them.
+pub fn visit_lines<T: DeserializeOwned>(path: &Path, bytes: Range<u64>, mut visit: impl FnMut(u64, T)) -> Result<u64> {
+    let mut read = || {
         let mut file = match File::open(path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+            Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(bytes.start),
             file => BufReader::new(file?),
         };
-        let (mut rows, mut line) = (Vec::new(), Vec::new());
-        while file.read_until(b'\n', &mut line)? > 0 {
+        let (mut offset, mut number, mut line) = (file.seek(SeekFrom::Start(bytes.start))?, 1, Vec::new());
+        while offset < bytes.end && file.read_until(b'\n', &mut line)? > 0 {
+            let place = || if bytes.start == 0 { format!("line {number}") } else { format!("at byte {offset}") };
             match serde_json::from_slice(&line) {
                 Err(_) if !line.ends_with(b"\n") => break,
-                row => rows.push(row.with_context(|| format!("line {}", rows.len() + 1))?),
+                row => visit(offset, row.with_context(place)?),
             }
+            (offset, number) = (offset + line.len() as u64, number + 1);
             line.clear();
         }
-        anyhow::Ok(rows)
+        anyhow::Ok(offset)
     };
     read().with_context(|| format!("cannot read {}", path.display()))
 }

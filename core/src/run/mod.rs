@@ -7,7 +7,7 @@ mod records;
 mod tensorboard;
 mod writer;
 
-pub use files::{json_lines, read_lines, replace};
+pub use files::{json_lines, read_lines, replace, visit_lines};
 pub use records::{EvalRecord, Manifest, Phase, RunKind, Status, StepRecord};
 pub use writer::RunWriter;
 
@@ -17,6 +17,10 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 pub const FORMAT_VERSION: u32 = 1;
+
+/// What to say wherever the demo's figures appear.
+pub const DEMO_CAVEAT: &str = "The demo model is built to slip at random, and greedy decoding already solves its task: \
+    this shows that the loop works, not that the method helps a real model.";
 
 const MANIFEST: &str = "run.json";
 const CONFIG: &str = "config.toml";
