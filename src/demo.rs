@@ -19,10 +19,6 @@ const FILES: &[(&str, &[u8])] = assets![
     "train.jsonl",
 ];
 
-/// What to say wherever the demo's figures appear.
-pub const CAVEAT: &str = "The demo model is built to slip at random, and greedy decoding already solves its task: \
-    this shows that the loop works, not that the method helps a real model.";
-
 /// Writes the model and the problems into `folder`, and points `settings` at them.
 pub fn unpack(folder: &Path, settings: &mut Settings) -> Result<()> {
     for (name, content) in FILES {

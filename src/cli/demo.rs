@@ -4,7 +4,7 @@ use super::output::{Output, note};
 use super::{choose_device, follow, open_engine, options};
 use anyhow::{Result, bail};
 use clap::{ArgMatches, Command};
-use uopsd::core::run::{RunKind, RunWriter};
+use uopsd::core::run::{DEMO_CAVEAT, RunKind, RunWriter};
 use uopsd::core::settings::Settings;
 use uopsd::demo;
 use uopsd::experiment::{Experiment, Start};
@@ -30,6 +30,6 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
         Ok(experiment.insert(Experiment::new(settings, &engine.device().info, Start::TRAINING)?).settings.clone())
     })?;
     follow::run(&engine, &experiment.expect("it was made with the folder"), writer, 0, output)?;
-    note(demo::CAVEAT);
+    note(DEMO_CAVEAT);
     Ok(())
 }

@@ -7,6 +7,7 @@ mod demo;
 mod devices;
 mod eval;
 mod follow;
+mod open;
 mod options;
 pub mod output;
 mod plan;
@@ -32,11 +33,10 @@ fn command() -> Command {
     Command::new("uopsd")
         .version(env!("CARGO_PKG_VERSION"))
         .about(env!("CARGO_PKG_DESCRIPTION"))
-        .after_help("Start with `uopsd demo`.")
-        .subcommand_required(true)
-        .arg_required_else_help(true)
+        .after_help("With no command, uopsd opens its desktop app. In a terminal, start with `uopsd demo`.")
         .arg(json)
         .subcommands([
+            open::command(),
             demo::command(),
             train::command(),
             resume::command(),
@@ -55,8 +55,9 @@ fn command() -> Command {
 
 pub fn run() -> Result<()> {
     let matches = command().get_matches();
-    let (name, matches) = matches.subcommand().expect("a subcommand is required");
+    let Some((name, matches)) = matches.subcommand() else { return open::window(None) };
     let run = match name {
+        "open" => open::run,
         "demo" => demo::run,
         "train" => train::run,
         "resume" => resume::run,
