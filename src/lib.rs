@@ -15,6 +15,7 @@ pub mod device;
 pub mod eval;
 #[doc(hidden)]
 pub mod experiment;
+pub mod export;
 mod hub;
 #[doc(hidden)]
 pub mod kernel;

@@ -29,7 +29,8 @@ pub fn command() -> Command {
     let command = Command::new("eval").about("Measure a model's accuracy, and what an adapter changes").args([
         options::path("source", "RUN|CONFIG.toml", "A run, to evaluate its checkpoint with its settings; or a config"),
         Arg::new("step")
-            .long("step").value_name("N")
+            .long("step")
+            .value_name("N")
             .value_parser(value_parser!(usize))
             .help("The run's checkpoint [default: its last]"),
         options::preset(),

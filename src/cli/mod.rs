@@ -6,6 +6,7 @@ mod completions;
 mod demo;
 mod devices;
 mod eval;
+mod export;
 mod follow;
 mod open;
 mod options;
@@ -46,6 +47,7 @@ fn command() -> Command {
             problems::command(),
             vote::command(),
             sample::command(),
+            export::command(),
             devices::command(),
             bench::command(),
             completions::command(),
@@ -67,6 +69,7 @@ pub fn run() -> Result<()> {
         "problems" => problems::run,
         "vote" => vote::run,
         "sample" => sample::run,
+        "export" => export::run,
         "devices" => devices::run,
         "bench" => bench::run,
         "completions" => completions::run,

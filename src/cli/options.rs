@@ -28,7 +28,8 @@ pub fn preset() -> Arg {
 
 /// The preset's settings, overridden by `config` if there is one.
 pub fn base_settings(config: Option<&PathBuf>, matches: &ArgMatches) -> Result<Settings> {
-    let preset = matches.get_one::<String>("preset").map(|name| Preset::from_str(name, false).expect("clap checked it"));
+    let preset =
+        matches.get_one::<String>("preset").map(|name| Preset::from_str(name, false).expect("clap checked it"));
     config.map_or(Ok(preset.unwrap_or_default().settings()), |path| Settings::from_file(path, preset))
 }
 

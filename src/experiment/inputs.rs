@@ -2,6 +2,7 @@
 
 use super::Experiment;
 use crate::device::host_values;
+use crate::model::source::Source;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use uopsd_core::run::{RunFolder, read_lines, replace};
@@ -24,6 +25,12 @@ struct Inputs {
 
 fn hex(hash: u64) -> String {
     format!("{hash:016x}")
+}
+
+/// Whether `source` is known to differ from the model that `folder` began with.
+pub fn is_another_model(folder: &RunFolder, source: &Source) -> Result<bool> {
+    let Some(began_with) = read_lines::<Inputs>(&folder.path().join(FILE))?.pop() else { return Ok(false) };
+    Ok(hex(source.fingerprint()?) != began_with.model)
 }
 
 impl Experiment {

@@ -9,6 +9,7 @@ mod problems;
 mod workload;
 
 pub use data::Data;
+pub use inputs::is_another_model;
 pub use monitor::{Event, Monitor, Stopped};
 pub use poll::{Ballot, Voters};
 pub use problems::{ProblemSet, read as read_problems};

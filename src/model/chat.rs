@@ -1,20 +1,26 @@
 //! The model's own tokenizer, chat template and end tokens.
 
+use super::bounded::{self, Limits};
 use super::config::ModelConfig;
-use super::source::{Source, read_json};
+use super::files::{read_json, read_up_to};
+use super::source::Source;
+use super::template::{Template, token_text};
 use crate::ops::draw::Vocabulary;
 use anyhow::{Context, Result, anyhow, ensure};
-use minijinja::{Environment, ErrorKind, context, syntax::SyntaxConfig};
+use bytesize::ByteSize;
 use serde_json::Value;
 use tokenizers::{DecodeOptions, EncodeOptions, Tokenizer};
 
-/// Template instructions for one prompt; Qwen3's takes about 150.
-const TEMPLATE_FUEL: u64 = 200_000;
+/// Qwen3's has 11 MiB, and Llama 3's 17.
+const LARGEST_TOKENIZER: ByteSize = ByteSize::mib(64);
+const TOKENIZER_LIMITS: Limits = Limits { memory: ByteSize::mib(640), seconds: 20 };
+/// Stands for the message, to show what the template puts around it.
+const MARKER: &str = "\u{e000}message\u{e000}";
 
 pub struct Chat {
-    tokenizer: Tokenizer,
-    templates: Environment<'static>,
-    special_tokens: Vec<String>,
+    pub(crate) tokenizer: Tokenizer,
+    pub(crate) template: Template,
+    special_tokens: Vec<(u32, String)>,
     pub stop_tokens: Vec<u32>,
     pub vocabulary: Vocabulary,
 }
@@ -28,43 +34,50 @@ pub struct Prompt {
 impl Chat {
     pub fn load(source: &Source, config: &ModelConfig) -> Result<Self> {
         let path = source.require("tokenizer.json")?;
-        let tokenizer =
-            tokenizers::from_file(&path).map_err(|error| anyhow!("cannot read {}: {error}", path.display()))?;
+        let tokenizer_text = read_up_to(LARGEST_TOKENIZER, &path)?;
         let tokenizer_config = source.json("tokenizer_config.json")?.unwrap_or_default();
-        let templates = environment(source.template(&tokenizer_config)?, &tokenizer_config)
+        let template = Template::new(source.template(&tokenizer_config)?, &tokenizer_config)
             .with_context(|| format!("the chat template of {} is not valid", source.name()))?;
+        let frame = template.render(&[("user", MARKER)], false)?;
+        ensure!(frame.contains('\u{e000}'), "the chat template of {} leaves out the user's message", source.name());
 
+        let rows = config.vocabulary;
+        let tokenizer = bounded::run(TOKENIZER_LIMITS, move || parse_tokenizer(&tokenizer_text, &frame, rows))
+            .with_context(|| format!("cannot read {}", path.display()))?;
         let drawable = tokenizer.get_vocab(true).map(|(_, id)| id as usize + 1).max().unwrap_or(0);
-        ensure!(
-            (1..=config.vocabulary).contains(&drawable),
-            "the tokenizer has {drawable} ids, but the model has {}",
-            config.vocabulary
-        );
+        check_fit(drawable as u64, rows)?;
         let added = tokenizer.get_added_vocabulary().get_added_tokens_decoder();
-        let special_tokens = added.filter(|(_, token)| token.special).map(|(_, token)| token.content).collect();
+        let special_tokens = added.filter(|(_, token)| token.special).map(|(id, token)| (id, token.content)).collect();
 
         let declared =
             [source.json("generation_config.json")?.unwrap_or_default(), read_json(&source.require("config.json")?)?];
         let from_configs = declared.iter().map(|config| token_ids(&config["eos_token_id"])).find(|ids| !ids.is_empty());
         let from_tokenizer = || Some(vec![tokenizer.token_to_id(token_text(&tokenizer_config["eos_token"])?)?]);
-        let stop_tokens =
+        let mut stop_tokens =
             from_configs.or_else(from_tokenizer).with_context(|| format!("{} names no end token", source.name()))?;
-        let vocabulary = Vocabulary { head_rows: config.vocabulary, drawable };
-        Ok(Self { tokenizer, templates, special_tokens, stop_tokens, vocabulary })
+        let first = stop_tokens[0];
+        stop_tokens.retain(|&token| (token as usize) < drawable);
+        ensure!(!stop_tokens.is_empty(), "the end token {first} is not among the tokenizer's {drawable} ids");
+        let vocabulary = Vocabulary { head_rows: rows, drawable };
+        Ok(Self { tokenizer, template, special_tokens, stop_tokens, vocabulary })
     }
 
     /// One user message, ready for the answer. Special tokens inside the message stay text, so it cannot forge a turn.
     pub fn prompt(&self, message: &str, thinking: bool) -> Result<Prompt> {
-        let text = self.render(message, thinking)?;
-        let mut tokens = Vec::new();
-        if self.special_tokens.iter().any(|special| message.contains(special)) {
-            let (start, end) = self.span_around_message(&text, thinking)?;
-            for (part, as_text) in [(&text[..start], false), (&text[start..end], true), (&text[end..], false)] {
-                tokens.extend(self.encode(part, as_text)?);
-            }
+        let text = self.template.render(&[("user", message)], thinking)?;
+        let quoted: Vec<u32> =
+            self.special_tokens.iter().filter(|(_, special)| message.contains(special)).map(|&(id, _)| id).collect();
+        let tokens = if quoted.is_empty() {
+            self.encode(&text, false)?
         } else {
-            tokens = self.encode(&text, false)?;
-        }
+            let (start, end) = self.span_around_message(&text, thinking)?;
+            let middle = self.encode(&text[start..end], true)?;
+            ensure!(
+                !middle.iter().any(|token| quoted.contains(token)),
+                "the message holds a special token, and this tokenizer cannot keep that as text"
+            );
+            [self.encode(&text[..start], false)?, middle, self.encode(&text[end..], false)?].concat()
+        };
         ensure!(!tokens.is_empty(), "the chat template gives an empty prompt");
         Ok(Prompt { tokens, starts_thinking: text.trim_end().ends_with("<think>") })
     }
@@ -96,22 +109,16 @@ impl Chat {
 
     /// The stretch of `text` between the template's last special token before the message and its first after.
     fn span_around_message(&self, text: &str, thinking: bool) -> Result<(usize, usize)> {
-        const MARKER: &str = "\u{e000}message\u{e000}";
-        let frame = self.render(MARKER, thinking)?;
+        let frame = self.template.render(&[("user", MARKER)], thinking)?;
         let around = frame
             .split_once(MARKER)
             .filter(|(before, after)| text.strip_prefix(before).is_some_and(|rest| rest.ends_with(after)));
         let (before, after) =
             around.context("the message holds a special token, and this chat template cannot keep that as text")?;
-        let start = self.special_tokens.iter().filter_map(|special| Some(before.rfind(special)? + special.len())).max();
-        let end = self.special_tokens.iter().filter_map(|special| after.find(special)).min();
+        let specials = || self.special_tokens.iter().map(|(_, special)| special);
+        let start = specials().filter_map(|special| Some(before.rfind(special)? + special.len())).max();
+        let end = specials().filter_map(|special| after.find(special)).min();
         Ok((start.unwrap_or(0), text.len() - after.len() + end.unwrap_or(after.len())))
-    }
-
-    fn render(&self, message: &str, thinking: bool) -> Result<String> {
-        let messages = vec![context! { role => "user", content => message }];
-        let variables = context! { messages, add_generation_prompt => true, enable_thinking => thinking };
-        self.templates.get_template("chat")?.render(variables).context("the model's chat template failed")
     }
 
     fn encode(&self, text: &str, specials_are_text: bool) -> Result<Vec<u32>> {
@@ -125,29 +132,31 @@ impl Chat {
     }
 }
 
-/// Jinja as transformers sets it up.
-fn environment(template: String, tokenizer_config: &Value) -> Result<Environment<'static>> {
-    let mut environment = Environment::new();
-    environment.set_syntax(SyntaxConfig::builder().trim_blocks(true).lstrip_blocks(true).build()?);
-    environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
-    environment.set_fuel(Some(TEMPLATE_FUEL));
-    let refuse = |message: String| Err::<(), _>(minijinja::Error::new(ErrorKind::InvalidOperation, message));
-    environment.add_function("raise_exception", refuse);
-    let today = jiff::ZonedDateTime::now();
-    environment.add_function("strftime_now", move |format: &str| {
-        jiff::fmt::strtime::format(format, &today).unwrap_or_default()
-    });
-    for name in ["bos_token", "eos_token", "pad_token", "unk_token"] {
-        if let Some(token) = token_text(&tokenizer_config[name]) {
-            environment.add_global(name, token.to_owned());
+/// `frame` is what the template puts around a message, and `rows` the size of the model's vocabulary.
+fn parse_tokenizer(text: &str, frame: &str, rows: usize) -> Result<Tokenizer> {
+    let mut json: Value = serde_json::from_str(text).context("it is not valid JSON")?;
+    // The tokenizer sizes its tables by the largest id.
+    let ids = json["model"]["vocab"].as_object().into_iter().flat_map(|vocabulary| vocabulary.values());
+    if let Some(largest) = ids.filter_map(Value::as_u64).max() {
+        check_fit(largest.saturating_add(1), rows)?;
+    }
+    // Some models do not call their turn markers special, such as DeepSeek's `<｜User｜>`.
+    for token in json.get_mut("added_tokens").and_then(Value::as_array_mut).into_iter().flatten() {
+        let marks_a_turn =
+            |content: &str| content.starts_with(['<', '[']) && !content.ends_with("think>") && frame.contains(content);
+        if token["content"].as_str().is_some_and(marks_a_turn) {
+            token["special"] = true.into();
         }
     }
-    environment.add_template_owned("chat", template)?;
-    Ok(environment)
+    tokenizers::canonicalize_value(&mut json)?;
+    let text = json.to_string();
+    drop(json);
+    tokenizers::from_json(&text).map_err(|error| anyhow!("{error}"))
 }
 
-fn token_text(entry: &Value) -> Option<&str> {
-    entry.as_str().or(entry["content"].as_str())
+fn check_fit(ids: u64, rows: usize) -> Result<()> {
+    ensure!((1..=rows as u64).contains(&ids), "the tokenizer has {ids} ids, but the model has {rows}");
+    Ok(())
 }
 
 fn token_ids(entry: &Value) -> Vec<u32> {

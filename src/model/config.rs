@@ -2,7 +2,6 @@
 
 use crate::ops::heads::Heads;
 use anyhow::{Context, Result, bail, ensure};
-use serde::Deserialize;
 use serde_json::Value;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -15,6 +14,7 @@ pub struct ModelConfig {
     pub vocabulary: usize,
     pub context: usize,
     pub epsilon: f32,
+    pub rope_theta: f32,
     /// Radians for each position, for each pair of a head's entries.
     pub rope_frequencies: Vec<f32>,
     pub tied_head: bool,
@@ -22,21 +22,6 @@ pub struct ModelConfig {
     pub head_norm: bool,
     /// Qwen2 adds a bias to queries, keys and values.
     pub qkv_bias: bool,
-}
-
-#[derive(Deserialize)]
-struct Sizes {
-    num_hidden_layers: usize,
-    hidden_size: usize,
-    intermediate_size: usize,
-    num_attention_heads: usize,
-    num_key_value_heads: Option<usize>,
-    head_dim: Option<usize>,
-    vocab_size: usize,
-    max_position_embeddings: usize,
-    rms_norm_eps: f32,
-    #[serde(default)]
-    tie_word_embeddings: bool,
 }
 
 /// The published Qwen3 sizes: name, layers, hidden, intermediate, query heads, tied head.
@@ -53,38 +38,58 @@ impl ModelConfig {
     pub fn parse(json: &Value) -> Result<Self> {
         let family = json["model_type"].as_str().context("`model_type` is missing")?;
         refuse_unsupported(json, family)?;
-        let sizes = Sizes::deserialize(json)?;
-        let (queries, key_values) =
-            (sizes.num_attention_heads, sizes.num_key_value_heads.unwrap_or(sizes.num_attention_heads));
-        ensure!(family != "qwen3" || sizes.head_dim.is_some(), "`head_dim` is missing");
-        let dim = sizes.head_dim.unwrap_or(sizes.hidden_size / queries.max(1));
-        for (name, value, most) in [
-            ("num_hidden_layers", sizes.num_hidden_layers, 1024),
-            ("hidden_size", sizes.hidden_size, 1 << 16),
-            ("intermediate_size", sizes.intermediate_size, 1 << 18),
-            ("num_attention_heads", queries, 1024),
-            ("num_key_value_heads", key_values, queries),
-            ("head_dim", dim, 256),
-            ("vocab_size", sizes.vocab_size, 1 << 22),
-            ("max_position_embeddings", sizes.max_position_embeddings, 1 << 24),
-        ] {
-            ensure!((1..=most).contains(&value), "`{name}` is {value}; it must be from 1 to {most}");
-        }
+        let size_or = |name: &str, default: Option<usize>, most: usize| {
+            let value = match (&json[name], default) {
+                (Value::Null, Some(default)) => &Value::from(default),
+                (Value::Null, None) => bail!("`{name}` is missing"),
+                (value, _) => value,
+            };
+            let size = value.as_u64().map(|size| size as usize).filter(|size| (1..=most).contains(size));
+            size.with_context(|| format!("`{name}` is {value}; it must be a whole number from 1 to {most}"))
+        };
+        let size = |name, most| size_or(name, None, most);
+        let (hidden, queries) = (size("hidden_size", 1 << 16)?, size("num_attention_heads", 1024)?);
+        let key_values = size_or("num_key_value_heads", Some(queries), queries)?;
+        let dim = size_or("head_dim", (family != "qwen3").then_some(hidden / queries), 256)?;
         ensure!(dim % 2 == 0, "`head_dim` is {dim}; RoPE needs it even");
         ensure!(queries % key_values == 0, "`num_attention_heads` is no multiple of `num_key_value_heads`");
+        let epsilon =
+            json["rms_norm_eps"].as_f64().map(|value| value as f32).filter(|&value| value > 0.0 && value < 1.0);
+        let tied_head = &json["tie_word_embeddings"];
+        ensure!(tied_head.is_null() || tied_head.is_boolean(), "`tie_word_embeddings` must be true or false");
+        let (rope_theta, rope_frequencies) = rope(json, dim)?;
+        let is_usable = |frequency: &f32| *frequency > 0.0 && frequency.is_finite();
+        ensure!(rope_frequencies.iter().all(is_usable), "`rope_theta` or the RoPE scaling is out of range");
         Ok(Self {
-            layers: sizes.num_hidden_layers,
-            hidden: sizes.hidden_size,
-            intermediate: sizes.intermediate_size,
+            layers: size("num_hidden_layers", 1024)?,
+            hidden,
+            intermediate: size("intermediate_size", 1 << 18)?,
             heads: Heads { queries, key_values, dim },
-            vocabulary: sizes.vocab_size,
-            context: sizes.max_position_embeddings,
-            epsilon: sizes.rms_norm_eps,
-            rope_frequencies: rope_frequencies(json, dim)?,
-            tied_head: sizes.tie_word_embeddings,
+            vocabulary: size("vocab_size", 1 << 22)?,
+            context: size("max_position_embeddings", 1 << 24)?,
+            epsilon: epsilon.context("`rms_norm_eps` is missing, or not between 0 and 1")?,
+            rope_theta,
+            rope_frequencies,
+            tied_head: tied_head == true,
             head_norm: family == "qwen3",
             qkv_bias: family == "qwen2",
         })
+    }
+
+    /// The `model_type`.
+    pub fn family(&self) -> &'static str {
+        match (self.head_norm, self.qkv_bias) {
+            (true, _) => "qwen3",
+            (_, true) => "qwen2",
+            _ => "llama",
+        }
+    }
+
+    /// What the RoPE scaling divides each frequency by, if there is one.
+    pub fn rope_divisors(&self) -> Option<Vec<f32>> {
+        let unscaled = unscaled_frequencies(self.rope_theta, self.heads.dim);
+        let divisors: Vec<f32> = unscaled.zip(&self.rope_frequencies).map(|(plain, scaled)| plain / scaled).collect();
+        divisors.iter().any(|&divisor| divisor != 1.0).then_some(divisors)
     }
 
     /// One of `QWEN3_SIZES`.
@@ -128,7 +133,12 @@ fn refuse_unsupported(json: &Value, family: &str) -> Result<()> {
 }
 
 /// In f32 and in transformers' order of operations, as the model was trained on those roundings.
-fn rope_frequencies(json: &Value, dim: usize) -> Result<Vec<f32>> {
+fn unscaled_frequencies(theta: f32, dim: usize) -> impl Iterator<Item = f32> {
+    (0..dim / 2).map(move |pair| theta.powf((2 * pair) as f32 / dim as f32).recip())
+}
+
+/// Theta, and the frequencies.
+fn rope(json: &Value, dim: usize) -> Result<(f32, Vec<f32>)> {
     let places = [&json["rope_scaling"], &json["rope_parameters"], json];
     let number = |key: &str| {
         let value = places.iter().find_map(|place| place[key].as_f64()).filter(|&value| value > 0.0);
@@ -136,9 +146,9 @@ fn rope_frequencies(json: &Value, dim: usize) -> Result<Vec<f32>> {
     };
     ensure!(number("partial_rotary_factor").unwrap_or(1.0) == 1.0, "`partial_rotary_factor` is not supported");
     let theta = number("rope_theta")?;
-    let unscaled = (0..dim / 2).map(|pair| theta.powf((2 * pair) as f32 / dim as f32).recip());
+    let unscaled = unscaled_frequencies(theta, dim);
     match places[..2].iter().find_map(|place| place["rope_type"].as_str().or(place["type"].as_str())) {
-        None | Some("default") => Ok(unscaled.collect()),
+        None | Some("default") => Ok((theta, unscaled.collect())),
         Some("llama3") => {
             let [factor, low, high] = [number("factor")?, number("low_freq_factor")?, number("high_freq_factor")?];
             let trained_context = number("original_max_position_embeddings")?;
@@ -147,7 +157,7 @@ fn rope_frequencies(json: &Value, dim: usize) -> Result<Vec<f32>> {
                 let kept = ((turns - low) / (high - low)).clamp(0.0, 1.0);
                 (1.0 - kept) * frequency / factor + kept * frequency
             });
-            Ok(scaled.collect())
+            Ok((theta, scaled.collect()))
         }
         Some(other) => bail!("the RoPE scaling `{other}` is not supported; only `default` and `llama3` are"),
     }
@@ -186,6 +196,11 @@ mod tests {
             (json!({"attention_bias": true}), "attention_bias"),
             (json!({"hidden_act": "gelu"}), "gelu"),
             (json!({"num_attention_heads": 0}), "num_attention_heads"),
+            (json!({"hidden_size": "128"}), "hidden_size"),
+            (json!({"vocab_size": -1}), "vocab_size"),
+            (json!({"rms_norm_eps": -1e-6}), "rms_norm_eps"),
+            (json!({"tie_word_embeddings": "yes"}), "tie_word_embeddings"),
+            (json!({"rope_parameters": {"rope_theta": 1e300}}), "rope_theta"),
             (json!({"num_key_value_heads": 3}), "num_key_value_heads"),
         ] {
             let error = demo_with(changes).unwrap_err().to_string();

@@ -1,6 +1,6 @@
 //! From a checkpoint's tensors to a decoder on the device. The checkpoint's names and quirks live here.
 
-use super::checkpoint::{Checkpoint, Rows};
+use super::checkpoint::{Checkpoint, EMBEDDING, HEAD, Rows, check_finite};
 use super::config::ModelConfig;
 use super::decoder::{Decoder, Layer};
 use super::layout::{Axis, QKV, Stack};
@@ -8,10 +8,8 @@ use crate::device::Device;
 use crate::ops::{activate::Norm, rope::angle_table, weight::Weight};
 use anyhow::Result;
 use burn::tensor::Tensor;
+use std::sync::OnceLock;
 use uopsd_core::settings::WeightFormat;
-
-const EMBEDDING: &str = "model.embed_tokens";
-const HEAD: &str = "lm_head";
 
 impl Decoder {
     /// `positions` is the longest sequence that it will be given. Weights are rounded to bf16 first, whatever `format`.
@@ -24,10 +22,7 @@ impl Decoder {
     ) -> Result<Self> {
         let loader = Loader { device, config, checkpoint, format };
         let table = |name| Stack::new(Axis::flat(config.hidden), &[(name, Axis::flat(config.vocabulary))]);
-        // A tied checkpoint may store the head again. Where that copy differs, transformers uses it.
-        let stored = |name| checkpoint.rows(&format!("{name}.weight"), &[config.vocabulary, config.hidden]);
-        let has_own_head =
-            !config.tied_head || (checkpoint.has("lm_head.weight") && stored(HEAD)? != stored(EMBEDDING)?);
+        let has_own_head = checkpoint.has_own_head(config)?;
         let decoder = Self {
             embedding: loader.weight("", &table(EMBEDDING))?,
             own_head: has_own_head.then(|| loader.weight("", &table(HEAD))).transpose()?,
@@ -65,18 +60,24 @@ impl Loader<'_> {
     }
 
     fn weight(&self, prefix: &str, stack: &Stack) -> Result<Weight> {
-        let sources = stack.projections.iter().map(|projection| {
-            self.checkpoint
-                .rows(&format!("{prefix}{}.weight", projection.name), &[projection.outputs.size(), stack.inputs.size()])
+        let name_of = |part: usize| format!("{prefix}{}.weight", stack.projections[part].name);
+        let sources = stack.projections.iter().enumerate().map(|(part, projection)| {
+            self.checkpoint.rows(&name_of(part), &[projection.outputs.size(), stack.inputs.size()])
         });
-        let sources: Vec<Rows> = sources.collect::<Result<_>>()?;
-        Weight::build(self.device, stack.shape(), self.format, |place, row| {
+        let (sources, broken_part): (Vec<Rows>, _) = (sources.collect::<Result<_>>()?, OnceLock::new());
+        let weight = Weight::build(self.device, stack.shape(), self.format, |place, row| {
             let part = stack.projections.partition_point(|projection| projection.offset <= place) - 1;
             let projection = &stack.projections[part];
             if let Some(index) = projection.outputs.index_at(place - projection.offset) {
                 stack.inputs.pad(&sources[part].rounded(index), row);
             }
-        })
+            // Unlike `all`, a fold is vectorised.
+            if !row.iter().fold(true, |is_finite, value| is_finite & value.is_finite()) {
+                broken_part.get_or_init(|| part);
+            }
+        })?;
+        broken_part.get().map_or(Ok(()), |&part| check_finite(&name_of(part), false))?;
+        Ok(weight)
     }
 
     fn bias(&self, prefix: &str, stack: &Stack) -> Result<Tensor<2>> {

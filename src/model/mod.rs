@@ -2,13 +2,16 @@
 
 pub mod adapter;
 pub mod backward;
+mod bounded;
 pub mod chat;
 pub mod checkpoint;
 pub mod config;
 pub mod decoder;
+pub(crate) mod files;
 pub mod layout;
 mod load;
 pub mod lora;
 pub mod peft;
 pub mod plan;
 pub mod source;
+pub(crate) mod template;

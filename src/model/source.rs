@@ -2,6 +2,7 @@
 
 use super::checkpoint::Checkpoint;
 use super::config::ModelConfig;
+use super::files::{read_json, read_text};
 use crate::hub::{HubRepo, Report, is_offline};
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
@@ -9,7 +10,6 @@ use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, BufReader};
 use std::path::{Component, Path, PathBuf};
-use uopsd_core::text;
 use xxhash_rust::xxh3::Xxh3;
 
 const INDEX: &str = "model.safetensors.index.json";
@@ -105,7 +105,7 @@ impl Source {
 
     fn at_hand(&self, name: &str) -> Option<PathBuf> {
         match self {
-            Self::Folder(path) => Some(path.join(name)).filter(|file| file.exists()),
+            Self::Folder(path) => Some(path.join(name)).filter(|file| file.is_file()),
             Self::Hub(model) => model.cached(name),
             Self::Random(_) => None,
         }
@@ -138,15 +138,11 @@ impl Source {
         let named = inline.as_array().and_then(|all| all.iter().find(|entry| entry["name"] == "default"));
         match (self.at_hand(FILE), named.map_or(inline, |entry| &entry["template"]).as_str()) {
             (None, Some(template)) => Ok(template.into()),
-            _ => text::read(
+            _ => read_text(
                 &self
                     .file(FILE)?
                     .with_context(|| format!("{} has no chat template; use an instruction-tuned model", self.name()))?,
             ),
         }
     }
-}
-
-pub(super) fn read_json(path: &Path) -> Result<Value> {
-    serde_json::from_str(&text::read(path)?).with_context(|| format!("{} is not valid JSON", path.display()))
 }

@@ -100,7 +100,8 @@ impl Sampler<'_> {
 
         while let Some(round) = scheduler.schedule(block) {
             let started = Instant::now();
-            let prefilled = self.prefill(&round.prefills, requests, &scheduler, &mut cache, &mut || report(progress))?;
+            let prefilled =
+                self.prefill(&round.prefills, requests, &scheduler, &mut cache, &mut || report(progress))?;
             progress.prefilled_tokens += prefilled;
             progress.prefill_seconds += started.elapsed().as_secs_f64();
 

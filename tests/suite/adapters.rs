@@ -48,6 +48,10 @@ fn options_are_honoured_or_refused() {
         (json!({"bias": "all"}), "bias"),
         (json!({"peft_type": "IA3"}), "IA3"),
         (json!({"r": 8}), "shape"),
+        (json!({"lora_alpha": 0}), "lora_alpha"),
+        (json!({"target_modules": "(?=q)"}), "pattern in `target_modules`"),
+        (json!({"exclude_modules": ["q_proj"]}), "has no place"),
+        (json!({"layers_to_transform": [0]}), "has no place"),
         (json!({"target_modules": ["q_proj"]}), "has no place"),
     ] {
         let error = load_with(changes).unwrap_err();

@@ -4,10 +4,12 @@
 //! With `UOPSD_TEST_STRICT=1` it fails instead, unless all it lacks is the test data.
 
 mod adapters;
+mod broken;
 mod checkpoints;
 mod cli;
 mod cuda;
 mod evaluation;
+mod exports;
 mod fixtures;
 mod hub;
 mod kernels;
@@ -96,10 +98,12 @@ fn main() -> std::process::ExitCode {
     let mut suite = Suite::default();
     for register in [
         adapters::register,
+        broken::register,
         checkpoints::register,
         cli::register,
         cuda::register,
         evaluation::register,
+        exports::register,
         hub::register,
         kernels::register,
         library::register,

@@ -1,0 +1,163 @@
+//! An adapter in the forms that other tools load. Everything is streamed on the CPU, a block of rows at a time.
+
+mod card;
+mod destination;
+mod folder;
+mod gguf;
+mod origin;
+mod precision;
+mod usage;
+mod weights;
+
+pub use precision::Precision;
+
+use crate::model::chat::Chat;
+use anyhow::{Result, ensure};
+use clap::{Args, ValueEnum};
+use destination::Destination;
+use origin::Origin;
+use precision::Drift;
+use serde::Serialize;
+use std::path::PathBuf;
+use weights::Weights;
+
+#[derive(Args, Clone, Debug)]
+#[command(about = None, long_about = None)]
+pub struct Request {
+    /// A run folder, one of its checkpoints, or any PEFT LoRA folder
+    pub run: PathBuf,
+    /// What to write
+    #[arg(long)]
+    pub format: Format,
+    /// A folder for peft and merged; a file for gguf-lora and gguf
+    #[arg(long, value_name = "PATH")]
+    pub out: PathBuf,
+    /// The checkpoint; otherwise the latest, or the last good one of a run whose answers collapsed
+    #[arg(long, value_name = "N")]
+    pub step: Option<usize>,
+    /// The type of the weights; auto is bf16 for a whole model and f32 for an adapter
+    #[arg(long = "type", value_name = "TYPE", default_value = "auto")]
+    pub precision: Precision,
+    /// Keep a wider type if the rounding error is above this share of the adapter's change to the weights
+    #[arg(long, value_name = "SHARE", default_value_t = 0.5)]
+    pub max_drift: f64,
+    /// The base model, if it is no longer where the run found it
+    #[arg(long)]
+    pub model: Option<String>,
+    /// Replace an earlier export
+    #[arg(long)]
+    pub force: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum Format {
+    /// The adapter and a model card, for transformers, vLLM and the Hub
+    Peft,
+    /// The adapter, for llama.cpp's --lora
+    GgufLora,
+    /// The whole model as a Hugging Face folder
+    Merged,
+    /// The whole model and a Modelfile, for llama.cpp, Ollama and LM Studio
+    Gguf,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Report {
+    pub path: PathBuf,
+    pub format: Format,
+    /// None for an adapter from outside a run.
+    pub step: Option<usize>,
+    #[serde(flatten)]
+    pub rounding: Rounding,
+    /// The narrower types that were tried first.
+    pub rejected: Vec<Rounding>,
+    /// `--model` names a model whose files differ from those that the run trained. Known for a whole model only.
+    pub other_base: bool,
+    pub bytes: u64,
+    pub modelfile: Option<PathBuf>,
+    /// The lines that load it.
+    pub usage: String,
+}
+
+#[derive(Clone, Copy, Debug, Serialize)]
+pub struct Rounding {
+    #[serde(rename = "type")]
+    pub precision: Precision,
+    /// The rounding error as a share of the adapter's change. None if nothing is merged or nothing changes.
+    pub drift: Option<f64>,
+}
+
+/// Is told the share of the weights written so far, and may end the export with an error.
+pub type Progress<'a> = &'a dyn Fn(f64) -> Result<()>;
+
+pub fn export(request: &Request, progress: Progress) -> Result<Report> {
+    request.check()?;
+    let origin = Origin::find(request)?;
+    let destination = Destination::claim(request, &origin.folders())?;
+    let path = destination.path.to_string_lossy();
+    let mut report = Report {
+        path: destination.path.clone(),
+        format: request.format,
+        step: origin.step,
+        rounding: Rounding { precision: Precision::F32, drift: None },
+        rejected: Vec::new(),
+        other_base: false,
+        bytes: 0,
+        modelfile: destination.modelfile.clone(),
+        usage: usage::lines(request.format, &origin, &origin.source.name(), &path),
+    };
+    let load_chat = || Chat::load(&origin.source, &origin.config);
+    match request.format {
+        Format::Peft => folder::write_adapter(&origin, report.rounding, &destination)?,
+        Format::GgufLora => gguf::write_adapter(&origin, &destination.staged())?,
+        Format::Merged => {
+            let (chat, weights) = (load_chat()?, Weights::open(&origin, progress)?);
+            report.other_base = origin.check_base(request)?;
+            (report.rounding, report.rejected) =
+                widen(request, |precision| folder::write_weights(&weights, precision, &destination.staged()))?;
+            folder::describe_model(&weights, &chat, report.rounding, &destination)?;
+        }
+        Format::Gguf => {
+            let chat = load_chat()?;
+            // What GGUF cannot express is refused before the weights are fetched.
+            let (description, weights) = (gguf::describe(&origin, &chat)?, Weights::open(&origin, progress)?);
+            report.other_base = origin.check_base(request)?;
+            (report.rounding, report.rejected) = widen(request, |precision| {
+                gguf::write_model(&description, &weights, precision, &destination.staged())
+            })?;
+            destination.write_modelfile(&gguf::modelfile(&origin, &chat, &destination.name)?)?;
+            report.usage += &usage::for_ollama(&path, description.suits_ollama);
+        }
+    }
+    Ok(Report { bytes: destination.publish()?, ..report })
+}
+
+/// Writes the weights in ever wider types until rounding leaves enough of the adapter. Also returns the rejected ones.
+fn widen(request: &Request, write: impl Fn(Precision) -> Result<Drift>) -> Result<(Rounding, Vec<Rounding>)> {
+    let mut precision = if request.precision == Precision::Auto { Precision::Bf16 } else { request.precision };
+    let mut rejected = Vec::new();
+    loop {
+        let rounding = Rounding { precision, drift: write(precision)?.share() };
+        match precision.wider() {
+            Some(wider) if rounding.drift.is_some_and(|drift| drift > request.max_drift) => precision = wider,
+            _ => return Ok((rounding, rejected)),
+        }
+        rejected.push(rounding);
+    }
+}
+
+impl Request {
+    fn check(&self) -> Result<()> {
+        use Precision::{Auto, F32, Q8_0};
+        ensure!(self.max_drift >= 0.0, "--max-drift must be at least 0");
+        let is_adapter = matches!(self.format, Format::Peft | Format::GgufLora);
+        ensure!(
+            !is_adapter || matches!(self.precision, Auto | F32),
+            "an adapter is exported in f32; --type {} is for a whole model, with --format merged or gguf",
+            self.precision
+        );
+        ensure!(self.format != Format::Merged || self.precision != Q8_0, "--type q8_0 needs --format gguf");
+        Ok(())
+    }
+}
