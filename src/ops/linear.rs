@@ -3,6 +3,7 @@
 use super::activate::Operand;
 use super::inputs::Inputs;
 use super::library_product::Block;
+use super::plain::times_transposed;
 use super::weight::{Weight, packed_bytes};
 use super::{ALIGNMENT, words};
 use crate::device::{Features, handle_of};
@@ -94,9 +95,12 @@ fn plain(
     adapter: Option<(&Tensor<2>, &Tensor<2>)>,
     addend: Option<&Tensor<2>>,
 ) -> Tensor<2> {
-    let matrix = if direction == Direction::Forward { weight.plain().transpose() } else { weight.plain() };
+    let product = match direction {
+        Direction::Forward => times_transposed(x, weight.plain()),
+        Direction::Backward => x.clone().matmul(weight.plain()),
+    };
     let adapted = adapter.map(|(low, factor)| low.clone().matmul(factor.clone()));
-    adapted.into_iter().chain(addend.cloned()).fold(x.clone().matmul(matrix), |sum, term| sum + term)
+    adapted.into_iter().chain(addend.cloned()).fold(product, |sum, term| sum + term)
 }
 
 #[derive(Clone, Copy, Debug)]
