@@ -1,7 +1,7 @@
 //! U-OPSD: improving a language model on problems that have no labels.
 //!
 //! [`sample()`], [`vote()`] and [`Training`] do what the commands of those names do, and `examples/` has a program for
-//! each. They and [`core`], which reads problems, answers and run folders, are the library's interface.
+//! each. They, [`export`] and [`core`], which reads problems, answers and run folders, are the library's interface.
 //! The other modules are public for the command line and the tests, and may change in any release.
 
 mod api;
@@ -30,5 +30,6 @@ pub mod train;
 
 pub use api::{Sample, Training, sample, sample_on, vote};
 pub use experiment::Event;
+pub use model::bounded::LimitingAllocator;
 pub use uopsd_core as core;
 pub use uopsd_core::{run::RunFolder, settings::Settings, vote::Vote};

@@ -51,10 +51,11 @@ thread_local! {
     static ALLOWANCE: Cell<Option<Allowance>> = const { Cell::new(None) };
 }
 
-struct Counting;
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
+/// The system's allocator, with a limit on the memory that a model's chat template or tokenizer may take.
+///
+/// A program that loads other people's models should make it its `#[global_allocator]`. Without it, only their time is
+/// limited.
+pub struct LimitingAllocator;
 
 fn count(freed: usize, taken: usize) {
     let Some(Allowance { bytes, stack_start }) = ALLOWANCE.get() else { return };
@@ -74,7 +75,7 @@ fn stack_position() -> usize {
 }
 
 // SAFETY: every call goes to the system's allocator unchanged, and `count` neither allocates nor unwinds.
-unsafe impl GlobalAlloc for Counting {
+unsafe impl GlobalAlloc for LimitingAllocator {
     unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
         count(0, layout.size());
         // SAFETY: the caller's guarantees are those that `System` needs.

@@ -2,7 +2,7 @@
 
 pub mod adapter;
 pub mod backward;
-mod bounded;
+pub(crate) mod bounded;
 pub mod chat;
 pub mod checkpoint;
 pub mod config;
