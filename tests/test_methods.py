@@ -132,7 +132,9 @@ def test_loss_and_gradient_match_the_definition(tmp_path, variant, device):
 
     # AdamW's first moment holds the gradient: m₂ = 0.9·m₁ + 0.1·g.
     before, after = (load_file(run / f"checkpoints/step-00000{step}/trainer_state.safetensors") for step in [1, 2])
-    factors = {f"moment_1.{name.replace('.default', '')}": p for name, p in replay.model.named_parameters() if p.requires_grad}
+    factors = {
+        f"moment_1.{name.replace('.default', '')}": p for name, p in replay.model.named_parameters() if p.requires_grad
+    }
     ours = torch.cat([(10 * after[key] - 9 * before[key]).flatten() for key in factors])
     theirs = torch.cat([factor.grad.flatten() for factor in factors.values()])
     assert (ours - theirs).norm() < 0.02 * theirs.norm()

@@ -4,6 +4,7 @@ pub mod answer;
 pub mod device_choice;
 pub mod intervals;
 pub mod looping;
+pub mod naming;
 pub mod problems;
 pub mod prompt;
 pub mod random;

@@ -2,12 +2,13 @@
 
 use super::options;
 use super::output::Output;
-use super::report::{self, excerpt, file_name};
+use super::report::{self, excerpt};
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde::Serialize;
 use std::path::{Path, PathBuf};
 use uopsd::core::intervals::Estimate;
+use uopsd::core::naming::file_name;
 use uopsd::core::run::{EvalRecord, RunFolder, RunKind};
 use uopsd::core::settings::{Settings, name_of};
 
@@ -102,7 +103,7 @@ fn rows_of(run: Row, evals: &[EvalRecord]) -> Vec<Row> {
             mean_length: Some(record.rollouts.mean_length),
             cut_off: Some(record.rollouts.cut_off),
             looping: Some(record.rollouts.looping),
-            file: Some(file_name(&record.file).into()),
+            file: Some(file_name(&record.file)),
             ..run.clone()
         }
     };

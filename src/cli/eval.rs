@@ -1,11 +1,11 @@
 //! `uopsd eval`.
 
 use super::output::Output;
-use super::report::file_name;
 use super::{choose_device, follow, open_engine, options};
 use anyhow::{Context, Result, ensure};
 use clap::{Arg, ArgMatches, Command, value_parser};
 use std::path::{Path, PathBuf};
+use uopsd::core::naming::file_name;
 use uopsd::core::run::{RunFolder, RunKind, RunWriter};
 use uopsd::core::settings::{PerFile, Settings};
 use uopsd::experiment::{Experiment, Start};

@@ -10,6 +10,7 @@ use std::process::Command;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
+use uopsd::core::naming::for_shell;
 use uopsd::core::run::{EvalRecord, Phase, RunFolder, RunKind, RunWriter};
 use uopsd::device::DeviceFailure;
 use uopsd::experiment::{Experiment, Monitor};
@@ -82,8 +83,7 @@ fn restart(folder: &RunFolder, restarts: usize, budget: Option<usize>, output: O
 }
 
 fn resume_line(folder: &RunFolder) -> String {
-    let path = folder.path().display().to_string();
-    if path.contains(' ') { format!("uopsd resume \"{path}\"") } else { format!("uopsd resume {path}") }
+    format!("uopsd resume {}", for_shell(&folder.path().to_string_lossy()))
 }
 
 fn summarise(monitor: &Monitor, folder: &RunFolder, output: Output) {

@@ -1,11 +1,12 @@
 //! Showing a run as it goes: a bar, and a line for each step and evaluation.
 
 use super::output::{BARS, Output, note};
-use super::report::{self, file_name};
+use super::report;
 use anyhow::Result;
 use indicatif::{HumanDuration, ProgressBar, ProgressFinish, ProgressStyle};
 use std::sync::{Arc, atomic::AtomicBool};
 use std::time::Duration;
+use uopsd::core::naming::file_name;
 use uopsd::core::run::{EvalRecord, Phase, RunWriter, Status, StepRecord};
 use uopsd::experiment::{Event, Experiment, Monitor};
 use uopsd::kernel::Engine;

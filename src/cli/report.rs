@@ -1,13 +1,9 @@
 //! Figures as text.
 
-use std::path::Path;
 use uopsd::core::intervals::Estimate;
+use uopsd::core::naming::file_name;
 use uopsd::core::run::EvalRecord;
 use uopsd::core::scores::OutcomeCounts;
-
-pub fn file_name(path: &str) -> &str {
-    Path::new(path).file_name().and_then(|name| name.to_str()).unwrap_or(path)
-}
 
 /// At most `width` characters of `text` on one line, with none that could steer a terminal.
 pub fn excerpt(text: &str, width: usize) -> String {
@@ -84,8 +80,7 @@ pub fn evaluation(records: &[EvalRecord]) -> String {
     for base in records.iter().filter(|record| record.step == 0) {
         for record in records.iter().filter(|record| record.file == base.file) {
             let (name, rollouts) = (if record.step == 0 { "base" } else { "adapter" }, record.rollouts);
-            let mut row =
-                vec![file_name(&record.file).into(), name.into(), record.problems.to_string(), samples(record)];
+            let mut row = vec![file_name(&record.file), name.into(), record.problems.to_string(), samples(record)];
             row.extend(record.estimates().iter().flat_map(|all| all.named()).map(|(_, score)| with_interval(score)));
             row.push(format!("{:.0}", rollouts.mean_length));
             row.extend(

@@ -1,10 +1,10 @@
 //! `uopsd train`.
 
 use super::output::{Output, note};
-use super::report::file_name;
 use super::{choose_device, follow, open_engine, options, probe};
 use anyhow::Result;
 use clap::{Arg, ArgAction, ArgMatches, Command};
+use uopsd::core::naming::file_name;
 use uopsd::core::run::{RunKind, RunWriter};
 use uopsd::core::settings::Settings;
 use uopsd::experiment::{Experiment, Start};
@@ -29,7 +29,7 @@ pub fn settings_of(matches: &ArgMatches) -> Result<Settings> {
 
 pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     let settings = settings_of(matches)?;
-    let out = options::out_folder(matches, file_name(&settings.model))?;
+    let out = options::out_folder(matches, &file_name(&settings.model))?;
     let info = choose_device(&settings)?;
     let experiment = Experiment::new(settings, &info, Start::TRAINING)?;
     experiment.check_local_weights()?;

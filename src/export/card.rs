@@ -1,12 +1,14 @@
 //! The model card. Names and prompts are set as code, so that nothing in them is read as Markdown or HTML.
 
-use super::origin::{Origin, Run, file_name};
+use super::origin::{Origin, Run};
 use super::{Format, Rounding, usage};
-use crate::{demo, model::source::Source};
+use crate::model::source::Source;
 use anyhow::Result;
 use serde_json::json;
 use std::fmt::Write;
 use uopsd_core::intervals::Estimate;
+use uopsd_core::naming::file_name;
+use uopsd_core::run::DEMO_CAVEAT;
 use uopsd_core::settings::Method;
 
 /// The settings that shape the result. Listing them keeps out every one that holds a path.
@@ -50,10 +52,10 @@ fn write_training(card: &mut String, Run { settings, .. }: &Run, step: usize) ->
     writeln!(card, "## Training\n")?;
     write!(card, "This is step {step} of a uopsd run")?;
     if let Some(problems) = &settings.problems {
-        write!(card, " on {}", code(file_name(&problems.to_string_lossy())))?;
+        write!(card, " on {}", code(&file_name(problems)))?;
     }
     if let Some(adapter) = &settings.adapter {
-        write!(card, ", which began from the adapter {}", code(file_name(&adapter.to_string_lossy())))?;
+        write!(card, ", which began from the adapter {}", code(&file_name(adapter)))?;
     }
     let method = match settings.method {
         Method::Uopsd => "U-OPSD, which distils from the model's own majority vote and uses no labels",
@@ -71,7 +73,7 @@ fn write_training(card: &mut String, Run { settings, .. }: &Run, step: usize) ->
     Ok(writeln!(card, "{}", block("toml", &lines.join("\n")))?)
 }
 
-fn write_results(card: &mut String, Run { settings, evals, is_demo, .. }: &Run, step: usize) -> Result<()> {
+fn write_results(card: &mut String, Run { folder, settings, evals }: &Run, step: usize) -> Result<()> {
     writeln!(card, "## Results\n")?;
     let own: Vec<_> = evals.iter().filter(|record| record.step == step).collect();
     if own.is_empty() {
@@ -84,7 +86,7 @@ fn write_results(card: &mut String, Run { settings, evals, is_demo, .. }: &Run, 
         on_or_off(settings.eval_thinking)
     )?;
     for record in own {
-        let file = code(file_name(&record.file));
+        let file = code(&file_name(&record.file));
         writeln!(card, "On {file}, with {} problems and {} samples of each:\n", record.problems, record.samples)?;
         writeln!(card, "| Step | avg | maj | pass |\n|---|---|---|---|")?;
         let start = evals.iter().find(|other| other.step == 0 && step > 0 && other.file == record.file);
@@ -103,8 +105,8 @@ fn write_results(card: &mut String, Run { settings, evals, is_demo, .. }: &Run, 
         }
         writeln!(card)?;
     }
-    if *is_demo {
-        writeln!(card, "{}\n", demo::CAVEAT)?;
+    if folder.is_demo(settings) {
+        writeln!(card, "{DEMO_CAVEAT}\n")?;
     }
     Ok(())
 }

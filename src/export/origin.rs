@@ -6,6 +6,7 @@ use crate::model::peft::{self, StoredAdapter};
 use crate::model::{config::ModelConfig, source::Source};
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
+use uopsd_core::naming::file_name;
 use uopsd_core::run::{EvalRecord, RunFolder};
 use uopsd_core::settings::Settings;
 
@@ -19,11 +20,9 @@ pub struct Origin {
 }
 
 pub struct Run {
-    folder: RunFolder,
+    pub folder: RunFolder,
     pub settings: Settings,
     pub evals: Vec<EvalRecord>,
-    /// It trained the bundled model.
-    pub is_demo: bool,
 }
 
 impl Origin {
@@ -59,7 +58,7 @@ impl Origin {
     /// The base as an export names it: a Hugging Face id, or a folder's name without its path.
     pub fn base_name(&self) -> String {
         match &self.source {
-            Source::Folder(path) => file_name(&path.to_string_lossy()).into(),
+            Source::Folder(path) => file_name(path),
             source => source.name(),
         }
     }
@@ -80,9 +79,7 @@ impl Origin {
 
 impl Run {
     fn read(folder: &RunFolder) -> Result<Self> {
-        let settings = folder.settings()?;
-        let is_demo = Path::new(&settings.model) == folder.path().join("model");
-        Ok(Self { folder: folder.clone(), settings, evals: folder.evals()?, is_demo })
+        Ok(Self { folder: folder.clone(), settings: folder.settings()?, evals: folder.evals()? })
     }
 }
 
@@ -114,9 +111,4 @@ fn choose_step(run: &RunFolder, asked: Option<usize>) -> Result<usize> {
     let listed = steps.iter().map(usize::to_string).collect::<Vec<_>>().join(", ");
     ensure!(steps.contains(&step), "the run has no checkpoint of step {step}; it has {listed}");
     Ok(step)
-}
-
-/// The last part of a path, which another operating system may have written.
-pub fn file_name(path: &str) -> &str {
-    path.rsplit(['/', '\\']).find(|part| !["", "."].contains(part)).unwrap_or_default()
 }

@@ -1,9 +1,9 @@
 //! The lines that load an export in the tools that it is for.
 
 use super::destination::modelfile_of;
-use super::origin::file_name;
 use super::{Format, Origin};
 use serde_json::json;
+use uopsd_core::naming::{file_name, for_shell};
 
 /// `base` and `path` are how the reader of these lines reaches the base model and the export.
 pub fn lines(format: Format, origin: &Origin, base: &str, path: &str) -> String {
@@ -61,17 +61,9 @@ pub fn for_ollama(path: &str, is_suited: bool) -> String {
 
 /// A name that Ollama and vLLM take.
 fn short_name(path: &str) -> String {
-    let words = file_name(path).trim_end_matches(".gguf").split(|c: char| !c.is_ascii_alphanumeric());
+    let file = file_name(path);
+    let words = file.trim_end_matches(".gguf").split(|c: char| !c.is_ascii_alphanumeric());
     let mut name = words.filter(|word| !word.is_empty()).collect::<Vec<_>>().join("-").to_lowercase();
     name.truncate(80);
     if name.is_empty() { "uopsd".into() } else { name }
-}
-
-fn for_shell(word: &str) -> String {
-    let is_plain = |c: char| c.is_alphanumeric() || "/._-=:".contains(c) || (cfg!(windows) && c == '\\');
-    match word.chars().all(is_plain) {
-        true => word.into(),
-        false if cfg!(windows) => format!("\"{word}\""),
-        false => format!("'{}'", word.replace('\'', r"'\''")),
-    }
 }

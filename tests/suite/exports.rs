@@ -70,8 +70,14 @@ fn a_moved_run_exports_with_no_paths_or_tokens() {
     }
     let card = fs::read_to_string(folder.join("out/peft/README.md")).unwrap();
     let result = format!("| 2 | {:.1} |", read_lines(folder.join("moved/evals.jsonl"))[1]["avg"].as_f64().unwrap());
-    for fact in ["for `model`", "Thinking mode was **off**", "lr = 0.01", "`test.jsonl`", &result, uopsd::demo::CAVEAT]
-    {
+    for fact in [
+        "for `model`",
+        "Thinking mode was **off**",
+        "lr = 0.01",
+        "`test.jsonl`",
+        &result,
+        uopsd::core::run::DEMO_CAVEAT,
+    ] {
         assert!(card.contains(fact), "no {fact} in {card}");
     }
 }

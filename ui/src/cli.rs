@@ -8,6 +8,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::{sync::mpsc, thread, time::Duration};
+use uopsd_core::naming::for_shell;
 use uopsd_core::run::RunFolder;
 
 /// A command's arguments, from strings and paths alike.
@@ -123,16 +124,7 @@ fn ending(status: ExitStatus) -> String {
 
 /// The command as it would be typed into this system's shell.
 pub fn as_typed(arguments: &[OsString]) -> String {
-    let quoted = arguments.iter().map(|word| {
-        let word = word.to_string_lossy();
-        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=+".contains(c));
-        // Single quotes are literal in both PowerShell and POSIX shells; they differ in how one is written inside.
-        if is_plain {
-            word.into()
-        } else {
-            format!("'{}'", word.replace('\'', if cfg!(windows) { "''" } else { "'\\''" }))
-        }
-    });
+    let quoted = arguments.iter().map(|word| for_shell(&word.to_string_lossy()));
     ["uopsd".into()].into_iter().chain(quoted).collect::<Vec<String>>().join(" ")
 }
 

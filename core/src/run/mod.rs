@@ -127,6 +127,11 @@ impl RunFolder {
         Ok(settings)
     }
 
+    /// Only the demo keeps its model in its folder.
+    pub fn is_demo(&self, settings: &Settings) -> bool {
+        Path::new(&settings.model) == self.path.join("model")
+    }
+
     /// None before the trainer has written one.
     pub fn status(&self) -> Result<Option<Status>> {
         Ok(read_lines(&self.path.join(STATUS))?.pop())

@@ -42,7 +42,8 @@ fn vote(settings: &Settings, step: usize, slot: usize) -> Vote {
             text += &format!("Take $x = {a}$, so that **the bound** on $\\sqrt{{x + {b}}}$ gives\n$$\\frac{{{a}^2 + {b}}}{{n}} \\le \\sum_{{k=1}}^{{{b}}} k$$\nand we go on from there.\n\n");
         }
         let tokens = (0..TOKENS).map(|_| rng.random_range(0..151_000)).collect();
-        Rollout::read(format!("{text}So it is $\\boxed{{{answer}}}$."), tokens, true, settings.answer_style, false)
+        let extract = |text: &str, finished| settings.answer_style.extract(text, finished);
+        Rollout::read(format!("{text}So it is $\\boxed{{{answer}}}$."), tokens, true, false, extract)
     });
     let mut vote = Vote::hold(&problem, rollouts.collect(), settings, rng);
     for &rollout in &vote.targets {

@@ -7,6 +7,7 @@ use eframe::egui::Context;
 use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
+use uopsd_core::naming::file_name;
 use uopsd_core::run::{EvalRecord, Phase, Round, RunFolder, RunKind, Status, StepRecord};
 use uopsd_core::settings::Settings;
 
@@ -70,9 +71,8 @@ impl Summary {
         if self.is_demo() { "the demo model".into() } else { file_name(&self.settings.model) }
     }
 
-    /// Only the demo keeps its model in its folder.
     pub fn is_demo(&self) -> bool {
-        Path::new(&self.settings.model).starts_with(self.folder.path())
+        self.folder.is_demo(&self.settings)
     }
 
     pub fn trains(&self) -> bool {
@@ -110,10 +110,6 @@ impl Summary {
             None => format!("{of}, held out"),
         }
     }
-}
-
-pub fn file_name(path: impl AsRef<Path>) -> String {
-    path.as_ref().file_name().unwrap_or(path.as_ref().as_os_str()).display().to_string()
 }
 
 #[derive(PartialEq)]

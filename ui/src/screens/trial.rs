@@ -168,9 +168,6 @@ fn start(cli: &Cli, run: &Summary, step: usize, problem: &str, gold: &str) -> Re
     let mut arguments =
         arguments!["eval", run.folder.path(), "--step", step.to_string(), "--problems", file, "--out", out];
     arguments.extend(arguments!["--eval-samples", run.settings.rollouts.to_string(), "--seed", seed]);
-    // The run's own columns are those of another file.
-    arguments.extend(arguments!["--problem-column=problem", "--answer-column=answer"]);
-    arguments.extend(run.settings.solution_column.as_ref().map(|_| "--solution-column=answer".into()));
     cli.launch(&arguments, &out)?;
     Ok(out)
 }

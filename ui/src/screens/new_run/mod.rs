@@ -7,7 +7,6 @@ mod problems;
 
 use super::Go;
 use crate::cli::{Cli, arguments, as_typed};
-use crate::follow::summary::file_name;
 use crate::task::{Derived, Fallible, Task, finished, worded};
 use crate::theme::palette;
 use crate::widgets::{self, GUTTER};
@@ -19,6 +18,7 @@ use model::ModelChoice;
 use plan::Plan;
 use problems::ProblemChoice;
 use std::path::{Path, PathBuf};
+use uopsd_core::naming::file_name;
 use uopsd_core::settings::{Preset, Settings, name_of};
 
 /// The settings that matter most.

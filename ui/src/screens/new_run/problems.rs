@@ -53,12 +53,7 @@ impl ProblemChoice {
         form::labelled(ui, "problems", None, |ui| ui.horizontal(|ui| self.source(ui, form)).inner);
         let settings = &form.settings;
         let Some(source) = settings.problems.clone() else { return Some("Choose the problems to train on.") };
-        let columns = Columns {
-            problem: settings.problem_column.clone(),
-            answer: settings.answer_column.clone(),
-            solution: settings.solution_column.clone(),
-        };
-        let cli = cli.clone();
+        let (cli, columns) = (cli.clone(), settings.columns());
         let Some(preview) =
             self.preview.of(ui, &(source, columns), move |(source, columns)| Preview::of(&cli, &source, &columns))
         else {

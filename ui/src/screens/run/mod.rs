@@ -5,7 +5,7 @@ mod plots;
 
 use super::{export::Export, trial::Trial, votes::Votes};
 use crate::cli::{Cli, arguments};
-use crate::follow::summary::{State, Summary, file_name};
+use crate::follow::summary::{State, Summary};
 use crate::task::{Fallible, Feed, Task, finished, worded};
 use crate::theme::{BODY, palette};
 use crate::{widgets, words};
@@ -15,6 +15,7 @@ use eframe::egui::{
 };
 use overview::Overview;
 use std::path::PathBuf;
+use uopsd_core::naming::file_name;
 use uopsd_core::run::{Phase, RunKind};
 
 #[derive(Clone, Copy, Debug, PartialEq)]

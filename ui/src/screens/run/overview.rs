@@ -2,7 +2,7 @@
 
 use super::{Tab, plots};
 use crate::cli::Cli;
-use crate::follow::summary::{self, Recent, State, Summary, file_name};
+use crate::follow::summary::{self, Recent, State, Summary};
 use crate::task::{Fallible, Feed};
 use crate::theme::palette;
 use crate::widgets::{self, GUTTER};
@@ -11,6 +11,7 @@ use eframe::egui::containers::menu::{MenuButton, MenuConfig};
 use eframe::egui::{Align, Grid, Label, Layout, PopupCloseBehavior, RichText, ScrollArea, Ui};
 use std::path::PathBuf;
 use uopsd_core::intervals::Estimate;
+use uopsd_core::naming::file_name;
 use uopsd_core::run::{DEMO_CAVEAT, EvalRecord, RunKind};
 use uopsd_core::settings::Settings;
 
