@@ -56,7 +56,7 @@ pub fn run(engine: &Engine, experiment: &Experiment, writer: RunWriter, restarts
         };
         // Some drivers report a lack of memory as a lost device.
         let shrinks = failure.is_out_of_memory() || restarts > 1;
-        let budget = shrinks.then(|| (SHRINKING * experiment.plan.peak_bytes as f64) as usize);
+        let budget = shrinks.then_some((SHRINKING * experiment.plan.peak_bytes as f64) as usize);
         let batches = if shrinks { ", with smaller batches" } else { "" };
         note(format!("Restarting{batches} ({restarts} of at most {MOST_RESTARTS}), as {failure}"));
         std::thread::sleep(PAUSE * restarts as u32);

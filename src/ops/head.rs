@@ -24,7 +24,7 @@ pub enum Objective {
 /// What each row is held to.
 pub enum Against {
     /// The teacher's final hidden states.
-    Teacher(Divergence, Tensor<2>),
+    Teacher(Divergence, Box<Tensor<2>>),
     Tokens(Likelihood, Table<u32>),
 }
 
@@ -60,7 +60,7 @@ pub fn loss(engine: &Engine, head: &Weight, student: Tensor<2>, against: Against
     let student = product(Direction::Forward, student)?;
     let loss = match against {
         Against::Teacher(divergence, teacher) => {
-            divergence.of_logits(engine, product(Direction::Forward, teacher)?, student, weights)?
+            divergence.of_logits(engine, product(Direction::Forward, *teacher)?, student, weights)?
         }
         Against::Tokens(likelihood, tokens) => likelihood.of_logits(engine, &tokens, student, weights)?,
     };

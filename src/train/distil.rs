@@ -140,7 +140,7 @@ impl Distiller<'_> {
             let against = match self.objective {
                 Objective::Divergence(divergence) => {
                     let states = gather(engine, teacher.as_slice(), chunk.clone().map(|row| row as i32).collect())?;
-                    Against::Teacher(divergence, decoder.normalise(engine, &states)?.values)
+                    Against::Teacher(divergence, decoder.normalise(engine, &states)?.values.into())
                 }
                 Objective::Likelihood(likelihood) => {
                     Against::Tokens(likelihood, Table::new(device, tokens[chunk.clone()].to_vec()))
