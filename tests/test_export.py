@@ -1,7 +1,7 @@
 """Each export format in the tool that it is for: PEFT, transformers, llama.cpp and Ollama.
 
-UOPSD is the binary, and LLAMA_BIN the folder of llama-server and ollama if they are not on the PATH. The random Qwen3
-is skipped, and says so, without UOPSD_TEST_DATA.
+UOPSD is the binary; llama-server and ollama must be on the PATH. The random Qwen3 is skipped, and says so, without
+UOPSD_TEST_DATA.
 """
 
 import contextlib
@@ -13,7 +13,6 @@ import subprocess
 import time
 import urllib.request
 import warnings
-from pathlib import Path
 from types import SimpleNamespace
 
 import gguf
@@ -111,10 +110,6 @@ def distance(label, theirs, ours):
     return largest
 
 
-def tool(name):
-    return str(Path(os.environ.get("LLAMA_BIN", ""), name))
-
-
 @contextlib.contextmanager
 def server(start, ready):
     """`start` launches it on the port that it is given. Yields a function that posts JSON to it."""
@@ -141,7 +136,7 @@ def server(start, ready):
 
 
 def llama(model, *options):
-    command = [tool("llama-server"), "--model", model, "--device", "none", "--ctx-size", 256, "--parallel", 1, *options]
+    command = ["llama-server", "--model", model, "--device", "none", "--ctx-size", 256, "--parallel", 1, *options]
     command += ["--threads", 1, "--fit", "off", "--no-warmup", "--offline", "--host", "127.0.0.1", "--port"]
     return server(lambda port: subprocess.Popen([*map(str, command), str(port)]), "/health")
 
@@ -222,11 +217,11 @@ def test_ollama(case):
         return os.environ | home | {"OLLAMA_HOST": f"127.0.0.1:{port}", "OLLAMA_NO_CLOUD": "1"}
 
     def start(port):
-        return subprocess.Popen([tool("ollama"), "serve"], env=environment(port))
+        return subprocess.Popen(["ollama", "serve"], env=environment(port))
 
     tokenizer = AutoTokenizer.from_pretrained(case.base)
     with server(start, "/api/version") as (post, port):
-        command = [tool("ollama"), "create", "ours", "--file", report["modelfile"]]
+        command = ["ollama", "create", "ours", "--file", report["modelfile"]]
         subprocess.run(command, env=environment(port), check=True)
         for roles in [["user"], ["system", "user", "assistant", "user"]]:
             messages = [{"role": role, "content": f"Turn {number}"} for number, role in enumerate(roles)]
