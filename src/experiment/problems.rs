@@ -56,17 +56,18 @@ impl ProblemSet {
     }
 
     pub(super) fn make_prompts(&mut self, chat: &Chat, template: &str, thinking: bool, context: usize) -> Result<()> {
-        let prompt_of = |problem: &Problem| {
-            let too_long = || {
-                format!("problem {} of {} does not fit the model's context of {context} tokens", problem.id, self.name)
-            };
-            ensure!(problem.problem.len() <= MOST_BYTES_PER_TOKEN * context, too_long());
-            let prompt = chat.prompt(&prompt::message(template, &problem.problem, ""), thinking)?;
-            ensure!(prompt.tokens.len() < context, too_long());
-            Ok(prompt)
+        let check_fit = |fits: bool, Problem { id, .. }: &Problem| {
+            ensure!(fits, "problem {id} of {} does not fit the model's context of {context} tokens", self.name);
+            Ok(())
         };
-        self.prompts = self.problems.par_iter().map(prompt_of).collect::<Result<_>>()?;
-        Ok(())
+        let message_of = |problem: &Problem| {
+            check_fit(problem.problem.len() <= MOST_BYTES_PER_TOKEN * context, problem)?;
+            Ok(prompt::message(template, &problem.problem, ""))
+        };
+        self.prompts =
+            chat.prompts(&self.problems.par_iter().map(message_of).collect::<Result<Vec<_>>>()?, thinking)?;
+        let mut pairs = self.prompts.iter().zip(&self.problems);
+        pairs.try_for_each(|(prompt, problem)| check_fit(prompt.tokens.len() < context, problem))
     }
 
     pub(super) fn longest_prompt(&self) -> usize {

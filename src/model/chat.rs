@@ -8,12 +8,15 @@ use super::template::{Template, token_text};
 use crate::ops::draw::Vocabulary;
 use anyhow::{Context, Result, anyhow, ensure};
 use bytesize::ByteSize;
+use rayon::prelude::*;
 use serde_json::Value;
 use tokenizers::{DecodeOptions, EncodeOptions, Tokenizer};
 
 /// Qwen3's has 11 MiB, and Llama 3's 17.
 const LARGEST_TOKENIZER: ByteSize = ByteSize::mib(64);
 const TOKENIZER_LIMITS: Limits = Limits { memory: ByteSize::mib(640), seconds: 20 };
+/// They share the limits of one rendering on time and memory.
+const RENDERED_TOGETHER: usize = 64;
 /// Stands for the message, to show what the template puts around it.
 const MARKER: &str = "\u{e000}message\u{e000}";
 
@@ -64,13 +67,27 @@ impl Chat {
 
     /// One user message, ready for the answer. Special tokens inside the message stay text, so it cannot forge a turn.
     pub fn prompt(&self, message: &str, thinking: bool) -> Result<Prompt> {
-        let text = self.template.render(&[("user", message)], thinking)?;
+        self.tokenised(&self.template.render(&[("user", message)], thinking)?, message, thinking)
+    }
+
+    /// The [`Self::prompt`] of each message.
+    pub fn prompts(&self, messages: &[String], thinking: bool) -> Result<Vec<Prompt>> {
+        let batches = messages.par_chunks(RENDERED_TOGETHER).map(|batch| {
+            let conversations = Vec::from_iter(batch.iter().map(|message| [("user", message.as_str())]));
+            let texts = self.template.render_each(&conversations, thinking)?;
+            texts.iter().zip(batch).map(|(text, message)| self.tokenised(text, message, thinking)).collect()
+        });
+        Ok(batches.collect::<Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
+    }
+
+    /// `text` is what the template made of `message`.
+    fn tokenised(&self, text: &str, message: &str, thinking: bool) -> Result<Prompt> {
         let quoted: Vec<u32> =
             self.special_tokens.iter().filter(|(_, special)| message.contains(special)).map(|&(id, _)| id).collect();
         let tokens = if quoted.is_empty() {
-            self.encode(&text, false)?
+            self.encode(text, false)?
         } else {
-            let (start, end) = self.span_around_message(&text, thinking)?;
+            let (start, end) = self.span_around_message(text, thinking)?;
             let middle = self.encode(&text[start..end], true)?;
             ensure!(
                 !middle.iter().any(|token| quoted.contains(token)),

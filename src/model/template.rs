@@ -49,18 +49,31 @@ impl Template {
 
     /// Each turn is a role and its text. The result ends where the assistant's answer starts.
     pub fn render(&self, turns: &[(&str, &str)], thinking: bool) -> Result<String> {
-        let messages: Vec<_> = turns.iter().map(|&(role, content)| context! { role, content }).collect();
-        let variables = context! { messages, add_generation_prompt => true, enable_thinking => thinking };
-        let length: usize = turns.iter().map(|(_, content)| content.len()).sum();
-        let (mut environment, room) = (self.environment.clone(), COPIES * length);
-        environment.set_fuel(Some(FUEL + length as u64));
-        let limits = Limits { memory: LIMITS.memory + room as u64, ..LIMITS };
-        let render = move || {
+        Ok(self.render_each(&[turns], thinking)?.remove(0))
+    }
+
+    /// Starting bounded work costs more than one rendering, so several conversations share it.
+    pub fn render_each<'a>(
+        &self,
+        conversations: &[impl AsRef<[(&'a str, &'a str)]>],
+        thinking: bool,
+    ) -> Result<Vec<String>> {
+        let input_of = |turns: &[(&str, &str)]| {
+            let messages: Vec<_> = turns.iter().map(|&(role, content)| context! { role, content }).collect();
+            let length: usize = turns.iter().map(|(_, content)| content.len()).sum();
+            (context! { messages, add_generation_prompt => true, enable_thinking => thinking }, length)
+        };
+        let inputs = Vec::from_iter(conversations.iter().map(|turns| input_of(turns.as_ref())));
+        let room: usize = inputs.iter().map(|(_, length)| COPIES * length).sum();
+        let mut environment = self.environment.clone();
+        let render = move |(variables, length)| {
+            environment.set_fuel(Some(FUEL + length as u64));
             let text = environment.get_template("chat")?.render(variables)?;
-            ensure!(text.len() <= room + LARGEST.0 as usize, "it adds more than {LARGEST} to a message");
+            ensure!(text.len() <= COPIES * length + LARGEST.0 as usize, "it adds more than {LARGEST} to a message");
             Ok(text)
         };
-        bounded::run(limits, render).context("the model's chat template failed")
+        let limits = Limits { memory: LIMITS.memory + room as u64, ..LIMITS };
+        bounded::run(limits, || inputs.into_iter().map(render).collect()).context("the model's chat template failed")
     }
 }
 
