@@ -67,6 +67,9 @@ fn from_the_demo_to_an_exported_adapter() {
     window.sees("Nothing was exported");
     window.press("Replace what is there");
     window.sees("Exported");
+    window.press("GGUF model");
+    window.press("Export it");
+    window.sees("Rounding to bf16");
 }
 
 #[test]

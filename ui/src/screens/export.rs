@@ -57,6 +57,28 @@ struct Exported {
     path: PathBuf,
     bytes: u64,
     usage: String,
+    #[serde(flatten)]
+    rounding: Rounding,
+    /// The narrower types that were tried first.
+    rejected: Vec<Rounding>,
+}
+
+#[derive(Clone, Deserialize)]
+struct Rounding {
+    #[serde(rename = "type")]
+    precision: String,
+    drift: Option<f64>,
+}
+
+impl Exported {
+    fn describe(&self) -> String {
+        let place = format!("{} ({}, {})", self.path.display(), self.rounding.precision, words::bytes(self.bytes));
+        let cost = |Rounding { precision, drift }: &Rounding, verb: &str| {
+            Some(format!("\nRounding to {precision} {verb} {:.1}% of the adapter's change.", 100.0 * (*drift)?))
+        };
+        let rejected = self.rejected.iter().filter_map(|tried| cost(tried, "was rejected, as it would err by"));
+        [place].into_iter().chain(rejected).chain(cost(&self.rounding, "errs by")).collect()
+    }
 }
 
 #[derive(Default)]
@@ -131,8 +153,7 @@ impl Export {
             });
             match &result {
                 Some(Ok(exported)) => {
-                    let place = format!("{} ({})", exported.path.display(), words::bytes(exported.bytes));
-                    widgets::notice(ui, palette(ui).green, "✓ Exported", &place);
+                    widgets::notice(ui, palette(ui).green, "✓ Exported", &exported.describe());
                     widgets::card(ui, |ui| widgets::code(ui, "The lines that load it", exported.usage.trim_end()));
                 }
                 Some(Err(error)) => {
