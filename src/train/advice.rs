@@ -8,6 +8,9 @@ use uopsd_core::settings::{Method, Settings};
 const WINDOW: usize = 3;
 /// Points by which the share of cut-off rollouts must rise to be mentioned.
 const NOTABLE_RISE: f64 = 15.0;
+/// Majorities are judged this many at a time, so that chance alone hardly ever makes a notable fall.
+const JUDGED_MAJORITIES: usize = 80;
+const NOTABLE_FALL: f64 = 30.0;
 
 /// What there is to say after the last of `records`.
 pub fn after(records: &[StepRecord], settings: &Settings) -> Vec<String> {
@@ -27,7 +30,26 @@ pub fn after(records: &[StepRecord], settings: &Settings) -> Vec<String> {
             "Answers are growing: {now:.0}% are now cut off, up from {before:.0}%. Raise --max-new-tokens, or lower --lr."
         ));
     }
+    advice.extend(on_wrong_majorities(records, settings));
     advice
+}
+
+/// Without labels, a wrong majority is learnt like a right one and then grows. Only golds can show that.
+fn on_wrong_majorities(records: &[StepRecord], settings: &Settings) -> Option<String> {
+    if !matches!(settings.method, Method::Uopsd | Method::Ttrl) {
+        return None;
+    }
+    let steps = JUDGED_MAJORITIES.div_ceil(settings.problems_per_step).max(WINDOW);
+    let mean_of = |window: &[StepRecord]| window.iter().map(|step| Some(step.majority_accuracy? / steps as f64)).sum();
+    let means: Vec<f64> = records.windows(steps).map(mean_of).collect::<Option<_>>()?;
+    let (before, now) = (*means.first()?, *means.last()?);
+    let first_fall = means.iter().position(|&mean| mean < before - NOTABLE_FALL)?;
+    (first_fall == means.len() - 1).then(|| {
+        format!(
+            "The majority is now right on {now:.0}% of problems, down from {before:.0}%, so the model is learning its \
+             own mistakes. Export an earlier checkpoint, or start again with a lower --lr."
+        )
+    })
 }
 
 /// Why `records` trained on nothing, and what to change.
@@ -98,6 +120,15 @@ mod tests {
             let advice = advice_after(&vec![idle; 5]);
             assert!(advice.len() == 1 && advice[0].contains(setting), "{advice:?}");
         }
+    }
+
+    #[test]
+    fn a_lasting_fall_in_right_majorities_is_mentioned_once() {
+        let right_on = |percent| StepRecord { majority_accuracy: Some(percent), ..step(2, 6, 0.0, 0.0) };
+        let sound = vec![right_on(90.0); 12];
+        assert_eq!(advice_after(&[&sound[..], &[right_on(0.0), right_on(0.0)], &sound].concat()), [""; 0]);
+        let advice = advice_after(&[sound, vec![right_on(20.0); 20]].concat());
+        assert!(advice.len() == 1 && advice[0].contains("55% of problems, down from 90%"), "{advice:?}");
     }
 
     #[test]
