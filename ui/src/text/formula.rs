@@ -13,6 +13,8 @@ use std::sync::{Arc, Mutex};
 const MAGNIFICATION: f32 = 1.16;
 /// Pixels around a picture, for strokes that overhang their box.
 const PADDING: f32 = 3.0;
+/// A taller formula is shown as its source, so that no `\rule` can blot out a text.
+const TALLEST_EMS: f64 = 100.0;
 
 struct Typeset {
     drawing: DisplayList,
@@ -32,7 +34,8 @@ impl ComputerMut<(&str, bool, u32), Option<Arc<Typeset>>> for Typesetter {
         let layout = ratex_layout::layout(&nodes, &options);
         ratex_layout::validate_layout(&layout).ok()?;
         let drawing = ratex_layout::to_display_list(&layout);
-        (drawing.width > 0.0).then(|| Arc::new(Typeset { drawing, picture: Mutex::default() }))
+        let is_sensible = drawing.width > 0.0 && drawing.height + drawing.depth <= TALLEST_EMS;
+        is_sensible.then(|| Arc::new(Typeset { drawing, picture: Mutex::default() }))
     }
 }
 
@@ -43,7 +46,7 @@ pub struct Formula {
 }
 
 impl Formula {
-    /// To go with text of `size`, but shrunk to `room` if it is wider. None if it is not valid TeX.
+    /// To go with text of `size`, but shrunk to `room` if it is wider. None if it cannot be typeset.
     pub fn new(ctx: &Context, tex: &str, is_display: bool, size: f32, room: f32) -> Option<Self> {
         let key = (tex, is_display, size.to_bits() ^ room.to_bits().rotate_left(16));
         let typeset = ctx.memory_mut(|memory| {
@@ -111,5 +114,15 @@ fn draw(typeset: &Arc<Typeset>, em_pixels: f32, ctx: &Context) {
         }
         drop(picture);
         ctx.request_repaint();
+    }
+}
+
+#[cfg(test)]
+#[test]
+fn only_sensible_tex_is_typeset() {
+    let is_typeset = |tex: &str| Formula::new(&Context::default(), tex, true, 14.0, 400.0).is_some();
+    assert!(is_typeset(r"\frac{1}{\sqrt{2}}"));
+    for tex in [r"\rule{1em}{9999em}", r"\def\a{\a\a}\a", &("{".repeat(1400) + &"}".repeat(1400))] {
+        assert!(!is_typeset(tex), "{tex}");
     }
 }

@@ -109,6 +109,8 @@ fn in_base_units(words: &[String], budget: &Budget) -> Option<(String, Option<Nu
             "cubic" | "cu" if !is_last => power = 3,
             "squared" => parts.last_mut()?.2 = 2,
             "cubed" => parts.last_mut()?.2 = 3,
+            // `3 times` and `3 times a day` count, but `3 times x` multiplies.
+            "times" if !is_last && !["per", "a", "each"].contains(&words[at + 1].as_str()) => return None,
             word if changes_a_number(word) => return None,
             word => match (word.strip_prefix("平方"), word.strip_prefix("立方")) {
                 (Some(length), _) if !length.is_empty() => parts.push((length, divides, 2)),
