@@ -4,15 +4,16 @@
 
 use anyhow::{Context, Result};
 use burn::tensor::activation::log_softmax;
+use uopsd::chat::Chat;
 use uopsd::core::problems;
 use uopsd::core::random::{self, Purpose};
 use uopsd::core::settings::{Settings, WeightFormat};
 use uopsd::device::{self, Device, Table, host_tensor};
+use uopsd::formats::source::Source;
 use uopsd::kernel::{Engine, EngineOptions};
 use uopsd::model::decoder::{Attend, Decoder, Pass};
-use uopsd::model::plan::{Plan, SamplingLoad, Workload};
-use uopsd::model::{chat::Chat, source::Source};
 use uopsd::ops::heads::Place;
+use uopsd::plan::{Plan, SamplingLoad, Workload};
 use uopsd::sample::{Request, Sampler, Sampling};
 
 const PROBLEMS: usize = 16;

@@ -1,10 +1,13 @@
 //! The library's front: sampling, voting and training, each from a [`Settings`].
 
+use crate::chat::Chat;
 use crate::device::{self, Device};
-use crate::experiment::{Event, Experiment, Extractor, Monitor, Start};
+use crate::experiment::{Experiment, Extractor, Start};
+use crate::formats::{peft, source::Source};
 use crate::kernel::{Engine, EngineOptions};
-use crate::model::plan::{Plan, SamplingLoad, Workload};
-use crate::model::{chat::Chat, decoder::Decoder, lora::Lora, peft, source::Source};
+use crate::model::{decoder::Decoder, lora::Lora};
+use crate::monitor::{Event, Monitor};
+use crate::plan::{Plan, SamplingLoad, Workload};
 use crate::sample::{Completion, Request, Sampler, Sampling};
 use crate::train;
 use anyhow::{Result, ensure};

@@ -8,6 +8,8 @@ mod api;
 #[doc(hidden)]
 pub mod bench;
 #[doc(hidden)]
+pub mod chat;
+#[doc(hidden)]
 pub mod demo;
 #[doc(hidden)]
 pub mod device;
@@ -16,20 +18,27 @@ pub mod eval;
 #[doc(hidden)]
 pub mod experiment;
 pub mod export;
+#[doc(hidden)]
+pub mod formats;
 mod hub;
 #[doc(hidden)]
 pub mod kernel;
 #[doc(hidden)]
 pub mod model;
 #[doc(hidden)]
+pub mod monitor;
+#[doc(hidden)]
 pub mod ops;
+#[doc(hidden)]
+pub mod plan;
+mod policy;
 #[doc(hidden)]
 pub mod sample;
 #[doc(hidden)]
 pub mod train;
 
 pub use api::{Sample, Training, sample, sample_on, vote};
-pub use experiment::Event;
-pub use model::bounded::LimitingAllocator;
+pub use chat::bounded::LimitingAllocator;
+pub use monitor::Event;
 pub use uopsd_core as core;
 pub use uopsd_core::{run::RunFolder, settings::Settings, vote::Vote};

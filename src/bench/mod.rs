@@ -3,11 +3,12 @@
 pub mod peaks;
 pub mod profile;
 
+use crate::formats::{checkpoint::Checkpoint, source::Source};
 use crate::kernel::Engine;
 use crate::model::layout::{Axis, Stack};
-use crate::model::plan::{Plan, SamplingLoad, UpdateLoad, Workload};
-use crate::model::{adapter::Adapter, checkpoint::Checkpoint, config::ModelConfig, decoder::Decoder, source::Source};
+use crate::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder};
 use crate::ops::{head::Objective, kl::Divergence, weight::packed_bytes};
+use crate::plan::{Plan, SamplingLoad, UpdateLoad, Workload};
 use crate::sample::{Progress, Request, Sampler, Sampling, Vocabulary};
 use crate::train::{distil::Example, learner::Learner};
 use anyhow::{Result, ensure};

@@ -13,8 +13,9 @@ use std::time::Duration;
 use uopsd::core::naming::for_shell;
 use uopsd::core::run::{EvalRecord, Phase, RunFolder, RunKind, RunWriter};
 use uopsd::device::DeviceFailure;
-use uopsd::experiment::{Experiment, Monitor};
+use uopsd::experiment::Experiment;
 use uopsd::kernel::Engine;
+use uopsd::monitor::Monitor;
 use uopsd::train::faults;
 use uopsd::{eval, train};
 

@@ -8,8 +8,9 @@ use std::sync::{Arc, atomic::AtomicBool};
 use std::time::Duration;
 use uopsd::core::naming::file_name;
 use uopsd::core::run::{EvalRecord, Phase, RunWriter, Status, StepRecord};
-use uopsd::experiment::{Event, Experiment, Monitor};
+use uopsd::experiment::Experiment;
 use uopsd::kernel::Engine;
+use uopsd::monitor::{Event, Monitor};
 
 /// A monitor that shows its events. Without `output`, it shows no steps.
 pub fn monitor(

@@ -2,7 +2,7 @@
 
 use super::Experiment;
 use crate::device::host_values;
-use crate::model::source::Source;
+use crate::formats::source::Source;
 use anyhow::{Result, ensure};
 use serde::{Deserialize, Serialize};
 use uopsd_core::run::{RunFolder, read_lines, replace};
@@ -39,7 +39,7 @@ impl Experiment {
         Ok(hex(xxh3_64(&serde_json::to_vec(&(&self.settings, self.problem_hashes()?, self.adapter_hash()))?)))
     }
 
-    pub(super) fn record_inputs(&self, folder: &RunFolder) -> Result<()> {
+    pub(crate) fn record_inputs(&self, folder: &RunFolder) -> Result<()> {
         let path = folder.path().join(FILE);
         if path.exists() {
             return Ok(());

@@ -1,28 +1,23 @@
-//! What training and evaluating share. An [`Experiment`] is all that is known before the weights are loaded, so that
-//! mistakes show at once.
+//! Preparing a run. An [`Experiment`] is all that is known before the weights are loaded, so that mistakes show at once.
 
 mod data;
 mod inputs;
-mod monitor;
-mod poll;
 mod problems;
 mod workload;
 
 pub use data::Data;
 pub use inputs::is_another_model;
-pub use monitor::{Event, Monitor, Stopped};
-pub use poll::{Ballot, Voters};
 pub use problems::{ProblemSet, read as read_problems};
 pub use workload::longest_solution;
 
+use crate::chat::Chat;
 use crate::device::DeviceInfo;
-use crate::kernel::Engine;
-use crate::model::{
-    adapter::Adapter, chat::Chat, config::ModelConfig, decoder::Decoder, peft, plan::Plan, source::Source,
-};
+use crate::formats::{peft, source::Source};
+use crate::model::{adapter::Adapter, config::ModelConfig};
+use crate::plan::Plan;
 use anyhow::Result;
 use std::{path::Path, sync::Arc};
-use uopsd_core::run::{Phase, RunKind, RunWriter};
+use uopsd_core::run::{RunKind, RunWriter};
 use uopsd_core::settings::Settings;
 use workload::Lengths;
 
@@ -103,15 +98,6 @@ impl Experiment {
         writer.write_config(&self.settings)?;
         // An evaluation has no checkpoints, and keeps all that it has done.
         writer.rewind(if folder.kind() == RunKind::Eval { 1 } else { folder.checkpoints().pop().unwrap_or(0) })
-    }
-
-    /// Downloads the weights if need be, and puts them on the device.
-    pub(crate) fn load(&self, engine: &Engine, monitor: &Monitor) -> Result<Decoder> {
-        self.source.weight_files(&mut |share| monitor.download(share))?;
-        monitor.begin(Phase::Loading)?;
-        let decoder = Decoder::of(&self.source, engine.device(), self.settings.weights, self.plan.positions)?;
-        monitor.writer().map_or(Ok(()), |writer| self.record_inputs(writer.folder()))?;
-        Ok(decoder)
     }
 }
 

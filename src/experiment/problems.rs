@@ -1,7 +1,7 @@
 //! A run's problems: fetched, read, split and made into prompts.
 
+use crate::chat::{Chat, Prompt};
 use crate::hub::{HubRepo, is_offline};
-use crate::model::chat::{Chat, Prompt};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};

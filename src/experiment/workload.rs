@@ -1,8 +1,9 @@
 //! The most that a run can ask of its model, which is what the memory plan is made for.
 
 use super::Data;
-use crate::model::plan::{SamplingLoad, UpdateLoad, Workload};
-use crate::model::{chat::Chat, config::ModelConfig};
+use crate::chat::Chat;
+use crate::model::config::ModelConfig;
+use crate::plan::{SamplingLoad, UpdateLoad, Workload};
 use anyhow::Result;
 use std::cmp::Reverse;
 use uopsd_core::prompt;

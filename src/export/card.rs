@@ -2,7 +2,7 @@
 
 use super::origin::{Origin, Run};
 use super::{Format, Rounding, usage};
-use crate::model::source::Source;
+use crate::formats::source::Source;
 use anyhow::Result;
 use serde_json::json;
 use std::fmt::Write;

@@ -164,14 +164,14 @@ fn check_replaceable(path: &Path, modelfile: Option<&Path>, is_folder: bool, for
 }
 
 fn is_exported_folder(path: &Path) -> Option<bool> {
-    let manifest = crate::model::files::read_json(&path.join(MANIFEST)).ok()?;
+    let manifest = crate::formats::files::read_json(&path.join(MANIFEST)).ok()?;
     let (written, mut found) = (Manifest::deserialize(manifest).ok()?.files, sizes_in(path).ok()?);
     found.remove(MANIFEST);
     Some(found.iter().all(|(name, size)| written.get(name) == Some(size)))
 }
 
 fn is_exported_modelfile(path: &Path) -> Option<bool> {
-    let text = crate::model::files::read_text(path).ok()?;
+    let text = crate::formats::files::read_text(path).ok()?;
     text.split_once('\n').map(|(first, body)| first == signature(body))
 }
 

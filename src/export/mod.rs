@@ -11,7 +11,7 @@ mod weights;
 
 pub use precision::Precision;
 
-use crate::model::chat::Chat;
+use crate::chat::Chat;
 use anyhow::{Result, ensure};
 use clap::{Args, ValueEnum};
 use destination::Destination;

@@ -2,8 +2,9 @@
 
 use super::Request;
 use crate::experiment::is_another_model;
-use crate::model::peft::{self, StoredAdapter};
-use crate::model::{config::ModelConfig, source::Source};
+use crate::formats::peft::{self, StoredAdapter};
+use crate::formats::source::Source;
+use crate::model::config::ModelConfig;
 use anyhow::{Context, Result, bail, ensure};
 use std::path::{Path, PathBuf};
 use uopsd_core::naming::file_name;

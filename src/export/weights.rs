@@ -4,7 +4,7 @@ use super::Progress;
 use super::origin::Origin;
 use super::precision::{Drift, Precision, sum_of_squares};
 use crate::device::{host_tensor, host_values};
-use crate::model::checkpoint::{Checkpoint, EMBEDDING, HEAD, blocks, check_finite};
+use crate::formats::checkpoint::{Checkpoint, EMBEDDING, HEAD, blocks, check_finite};
 use crate::model::layout::{QKV, Stack};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;

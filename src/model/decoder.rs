@@ -3,7 +3,6 @@
 use super::config::ModelConfig;
 use super::layout::{ATTENTION_OUT, GATE_UP, MLP_OUT, QKV};
 use super::lora::Lora;
-use super::source::Source;
 use crate::device::{Device, Table};
 use crate::kernel::Engine;
 use crate::ops::activate::{Activation, Norm, Operand, activate};
@@ -13,21 +12,20 @@ use crate::ops::decode_attention::{Contexts, decode_attention};
 use crate::ops::gather::{embed, in_row_chunks};
 use crate::ops::linear::{Direction, linear};
 use crate::ops::{heads::Place, rope::Rotation, weight::Weight};
-use anyhow::{Context, Result};
+use anyhow::Result;
 use burn::tensor::Tensor;
-use uopsd_core::settings::WeightFormat;
 
 pub struct Decoder {
     pub config: ModelConfig,
-    pub(super) embedding: Weight,
+    pub(crate) embedding: Weight,
     /// None where the head is the embedding.
-    pub(super) own_head: Option<Weight>,
-    pub(super) layers: Vec<Layer>,
-    pub(super) final_norm: Norm,
-    pub(super) angles: Tensor<2>,
+    pub(crate) own_head: Option<Weight>,
+    pub(crate) layers: Vec<Layer>,
+    pub(crate) final_norm: Norm,
+    pub(crate) angles: Tensor<2>,
 }
 
-pub(super) struct Layer {
+pub(crate) struct Layer {
     pub attention_norm: Norm,
     pub head_norm: Option<Norm>,
     pub mlp_norm: Norm,
@@ -75,12 +73,6 @@ pub(super) struct MlpTape {
 }
 
 impl Decoder {
-    /// Downloads the weights if need be, and puts them on the device.
-    pub fn of(source: &Source, device: &Device, format: WeightFormat, positions: usize) -> Result<Self> {
-        Self::load(device, &source.config()?, &source.checkpoint()?, format, positions)
-            .with_context(|| format!("cannot load the weights of {}", source.name()))
-    }
-
     pub fn head(&self) -> &Weight {
         self.own_head.as_ref().unwrap_or(&self.embedding)
     }

@@ -4,11 +4,12 @@ use super::scheduler::{Row, Scheduler};
 use super::{BLOCK, Sampler};
 use crate::device::Table;
 use crate::kernel::{Engine, Program};
-use crate::model::{decoder::Attend, plan::graph_rows};
+use crate::model::decoder::Attend;
 use crate::ops::cache::LayerCache;
 use crate::ops::decode_attention::{Context, Contexts};
 use crate::ops::draw::{Drawn, Draws};
 use crate::ops::heads::Place;
+use crate::plan::graph_rows;
 use anyhow::Result;
 
 pub struct DecodeStep<'a> {

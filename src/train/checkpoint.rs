@@ -5,8 +5,9 @@
 use super::learner::Learner;
 use crate::device::host_tensor;
 use crate::experiment::Experiment;
+use crate::formats::{checkpoint::Checkpoint, peft};
 use crate::kernel::{Engine, SavedChoices};
-use crate::model::{adapter::factors_of, checkpoint::Checkpoint, config::ModelConfig, peft};
+use crate::model::{adapter::factors_of, config::ModelConfig};
 use anyhow::{Context, Result};
 use burn::optim::{AdamWState, AdaptiveMomentumState};
 use serde::{Deserialize, Serialize};

@@ -3,10 +3,11 @@
 use crate::device::Table;
 use crate::kernel::Engine;
 use crate::model::decoder::{Attend, Decoder, Pass};
-use crate::model::{lora::Lora, plan::UpdatePlan};
+use crate::model::lora::Lora;
 use crate::ops::gather::{NO_ROW, gather};
 use crate::ops::head::{self, Against, Objective, Position};
 use crate::ops::heads::Place;
+use crate::plan::UpdatePlan;
 use anyhow::Result;
 use burn::tensor::Tensor;
 use std::slice::from_ref;

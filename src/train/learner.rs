@@ -5,8 +5,9 @@
 use super::distil::{Distiller, Example, weighted_sum};
 use crate::device::Device;
 use crate::kernel::Engine;
-use crate::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder, lora::Lora, plan::UpdatePlan};
+use crate::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder, lora::Lora};
 use crate::ops::head::{Objective, Position};
+use crate::plan::UpdatePlan;
 use anyhow::{Result, ensure};
 use burn::optim::{AdamW, AdamWConfig, AdamWState, Optimizer};
 use burn::tensor::Tensor;

@@ -14,9 +14,11 @@ pub use probe::{Probe, probe};
 
 use crate::device::DeviceInfo;
 use crate::eval::evaluate;
-use crate::experiment::{Experiment, Monitor, Start, Voters};
+use crate::experiment::{Experiment, Start};
 use crate::kernel::Engine;
 use crate::model::{adapter::Adapter, decoder::Decoder};
+use crate::monitor::Monitor;
+use crate::policy::{Policy, load_decoder};
 use anyhow::{Context, Result, bail, ensure};
 use checkpoint::State;
 use learner::Learner;
@@ -79,7 +81,7 @@ pub fn resumed(
 impl<'a> Trainer<'a> {
     fn load(engine: &'a Engine, experiment: &'a Experiment, monitor: &'a Monitor) -> Result<Self> {
         let Experiment { settings, config, .. } = experiment;
-        let decoder = experiment.load(engine, monitor)?;
+        let decoder = load_decoder(experiment, engine, monitor)?;
         let fresh = || {
             Adapter::new(config, settings.rank, settings.alpha, &mut generator(settings.seed, Purpose::Adapter, 0, 0))
         };
@@ -100,7 +102,7 @@ impl<'a> Trainer<'a> {
                 saved = Instant::now();
             }
             if is_last || is_evaluated {
-                evaluate(self.voters(), self.step, self.monitor)?;
+                evaluate(self.policy(), self.step, self.monitor)?;
             }
             if is_last {
                 return Ok(());
@@ -142,8 +144,8 @@ impl<'a> Trainer<'a> {
             .map_or(Ok(()), |step| writer.remove_checkpoint(step))
     }
 
-    fn voters(&self) -> Voters<'_> {
-        Voters {
+    fn policy(&self) -> Policy<'_> {
+        Policy {
             engine: self.engine,
             experiment: self.experiment,
             decoder: &self.decoder,

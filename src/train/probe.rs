@@ -1,7 +1,8 @@
 //! One step, taken only to see what a run would be like.
 
 use super::{Trainer, advice};
-use crate::experiment::{Experiment, Monitor};
+use crate::experiment::Experiment;
+use crate::monitor::Monitor;
 use anyhow::Result;
 use serde::Serialize;
 use uopsd_core::run::StepRecord;

@@ -4,9 +4,9 @@ use super::distil::{Example, weighted_sum};
 use super::learner::{Gradient, NotFinite};
 use super::methods::Visit;
 use super::{Trainer, faults};
-use crate::experiment::Ballot;
-use crate::model::chat::Chat;
+use crate::chat::Chat;
 use crate::ops::head::{Objective, Position, TeacherView};
+use crate::policy::SamplingParams;
 use anyhow::{Result, ensure};
 use std::time::Instant;
 use uopsd_core::problems::visited_at;
@@ -24,7 +24,7 @@ impl Trainer<'_> {
         let began = untuned_seconds();
 
         monitor.begin(Phase::Sampling)?;
-        let ballot = Ballot {
+        let params = SamplingParams {
             round: Round::training(step),
             rollouts: settings.sampled_rollouts(),
             temperature: settings.temperature,
@@ -32,7 +32,7 @@ impl Trainer<'_> {
             plan: experiment.plan.sampling,
         };
         let indices = &visited_at(step, settings.problems_per_step, problems.problems.len(), settings.seed);
-        let mut votes = self.voters().poll(problems, indices, &ballot, Vec::new(), monitor)?;
+        let mut votes = self.policy().poll(problems, indices, &params, Vec::new(), monitor)?;
         let sampled = untuned_seconds();
 
         monitor.begin(Phase::Updating)?;
@@ -48,7 +48,7 @@ impl Trainer<'_> {
         }
 
         (record.sample_seconds, record.update_seconds) = (sampled - began, untuned_seconds() - sampled);
-        monitor.writer().map_or(Ok(()), |writer| writer.write_votes(ballot.round, &votes))?;
+        monitor.writer().map_or(Ok(()), |writer| writer.write_votes(params.round, &votes))?;
         monitor.step_done(record)?;
         (self.step, self.is_mid_step) = (step, false);
         Ok(())

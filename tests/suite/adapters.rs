@@ -4,8 +4,9 @@ use crate::fixtures::{Model, demo_config, edit_json, edit_tensors, random_adapte
 use crate::{Suite, register};
 use serde_json::json;
 use uopsd::device::host_values;
+use uopsd::formats::peft;
 use uopsd::kernel::Engine;
-use uopsd::model::{adapter::Adapter, lora::Lora, peft};
+use uopsd::model::{adapter::Adapter, lora::Lora};
 
 pub fn register(suite: &mut Suite) {
     register!(suite.add(&[]): keys_are_pefts_and_values_survive, options_are_honoured_or_refused, missing_and_extra_keys_are_refused);

@@ -4,7 +4,7 @@ use crate::Suite;
 use crate::fixtures::{copy_of_demo_model, demo_config, edit_json, edit_tensors, random_adapter};
 use serde_json::{Value, json};
 use std::{fs, path::Path, process::Command};
-use uopsd::model::peft;
+use uopsd::formats::peft;
 
 const WEIGHTS: &str = "model.safetensors";
 const TOO_MUCH: &str = "it takes more than";

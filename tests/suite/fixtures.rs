@@ -5,11 +5,13 @@ use serde_json::Value;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
+use uopsd::chat::Chat;
 use uopsd::core::settings::{KernelFamily, Settings, WeightFormat};
 use uopsd::device::{self, Device, DeviceInfo, Features, host_tensor};
+use uopsd::formats::source::Source;
 use uopsd::kernel::{Engine, EngineOptions};
-use uopsd::model::plan::{Plan, SamplingLoad, UpdateLoad, Workload};
-use uopsd::model::{adapter::Adapter, chat::Chat, config::ModelConfig, decoder::Decoder, lora::Lora, source::Source};
+use uopsd::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder, lora::Lora};
+use uopsd::plan::{Plan, SamplingLoad, UpdateLoad, Workload};
 use uopsd::sample::{Completion, Request, Sampler, Sampling};
 
 pub const DEMO_MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/demo/model");

@@ -6,8 +6,9 @@ use rand::{SeedableRng, rngs::ChaCha8Rng};
 use uopsd::core::settings::Settings;
 use uopsd::device::{Features, host_tensor, host_values};
 use uopsd::kernel::Engine;
-use uopsd::model::{adapter::Adapter, lora::Lora, plan::UpdatePlan};
+use uopsd::model::{adapter::Adapter, lora::Lora};
 use uopsd::ops::{head::Objective, kl::Divergence, likelihood::Likelihood};
+use uopsd::plan::UpdatePlan;
 use uopsd::train::distil::{Distiller, Example, weighted_sum};
 use uopsd::train::learner::{Learner, NotFinite};
 

@@ -7,8 +7,10 @@ use uopsd::bench::{Bench, Shape};
 use uopsd::core::device_choice::Api;
 use uopsd::core::settings::{Settings, WeightFormat};
 use uopsd::device::{CUDA_FEATURES, Device, DeviceInfo, DeviceKind, Features, Gpu};
+use uopsd::formats::checkpoint::Checkpoint;
 use uopsd::kernel::{Dispatch, Engine, Observer};
-use uopsd::model::{checkpoint::Checkpoint, config::ModelConfig, plan::Plan};
+use uopsd::model::config::ModelConfig;
+use uopsd::plan::Plan;
 
 pub fn register(suite: &mut Suite) {
     register!(suite.add(&[]): eight_long_rollouts_fit_laptops, a_tight_budget_is_kept, what_cannot_fit_is_refused_with_settings_that_do);

@@ -8,9 +8,10 @@ use uopsd::core::random::{self, Purpose};
 use uopsd::core::settings::{KernelFamily, WeightFormat};
 use uopsd::device::Gpu;
 use uopsd::kernel::{Action, Dispatch, Engine, Observer};
-use uopsd::model::{lora::Lora, plan::SamplingPlan};
+use uopsd::model::lora::Lora;
 use uopsd::ops::draw::Draws;
 use uopsd::ops::linear::{Direction, Linear};
+use uopsd::plan::SamplingPlan;
 use uopsd::sample::{BLOCK, Completion, Progress, Request, Sampler, Sampling, Vocabulary};
 
 pub fn register(suite: &mut Suite) {

@@ -101,7 +101,7 @@ pub fn write_header(out: &mut impl Write, keys: &Keys, tensors: &[TensorEntry]) 
 }
 
 pub fn is_export(path: &Path) -> Option<bool> {
-    let key = size_key(crate::model::files::size_of(path).ok()?);
+    let key = size_key(crate::formats::files::size_of(path).ok()?);
     let mut start = vec![0; MAGIC.len() + 2 * size_of::<u64>() + key.len()];
     File::open(path).ok()?.read_exact(&mut start).ok()?;
     Some(start.starts_with(MAGIC) && start.ends_with(&key))

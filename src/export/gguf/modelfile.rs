@@ -1,7 +1,7 @@
 //! Ollama's Modelfile. Its template is in Go's language, so it is rebuilt from what the model's own template writes.
 
+use crate::chat::{Chat, template::Template};
 use crate::export::origin::Origin;
-use crate::model::{chat::Chat, template::Template};
 use anyhow::{Result, ensure};
 use serde_json::json;
 use std::fmt::Write;

@@ -1,8 +1,8 @@
 //! A byte-level BPE tokenizer and its chat template, as GGUF keys.
 
 use super::container::Keys;
+use crate::chat::{Chat, template::token_text};
 use crate::export::origin::Origin;
-use crate::model::{chat::Chat, template::token_text};
 use anyhow::{Result, bail, ensure};
 use serde::Deserialize;
 use serde_json::Value;

@@ -6,8 +6,8 @@ mod sft;
 mod uopsd;
 
 use super::distil::Example;
+use crate::chat::Prompt;
 use crate::experiment::Experiment;
-use crate::model::chat::Prompt;
 use crate::ops::{head::Objective, kl::Divergence, likelihood::Likelihood};
 use anyhow::Result;
 use uopsd_core::problems::Problem;

@@ -1,15 +1,18 @@
 //! The model's own tokenizer, chat template and end tokens.
 
-use super::bounded::{self, Limits};
-use super::config::ModelConfig;
-use super::files::{read_json, read_up_to};
-use super::source::Source;
-use super::template::{Template, token_text};
+pub(crate) mod bounded;
+pub(crate) mod template;
+
+use crate::formats::files::{read_json, read_up_to};
+use crate::formats::source::Source;
+use crate::model::config::ModelConfig;
 use crate::ops::draw::Vocabulary;
 use anyhow::{Context, Result, anyhow, ensure};
+use bounded::Limits;
 use bytesize::ByteSize;
 use rayon::prelude::*;
 use serde_json::Value;
+use template::{Template, token_text};
 use tokenizers::{DecodeOptions, EncodeOptions, Tokenizer};
 
 /// Qwen3's has 11 MiB, and Llama 3's 17.

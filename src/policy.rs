@@ -1,19 +1,31 @@
 //! Sampling the rollouts of some problems, and voting on each problem as it finishes.
 
-use super::{Experiment, Monitor, ProblemSet};
+use crate::experiment::{Experiment, ProblemSet};
 use crate::kernel::Engine;
-use crate::model::{decoder::Decoder, lora::Lora, plan::SamplingPlan};
+use crate::model::{decoder::Decoder, lora::Lora};
+use crate::monitor::Monitor;
+use crate::plan::SamplingPlan;
 use crate::sample::{Completion, Request, Sampler, Sampling};
 use anyhow::Result;
 use std::collections::HashMap;
 use uopsd_core::prompt::answer_style;
 use uopsd_core::random::{self, Purpose, generator};
-use uopsd_core::run::Round;
+use uopsd_core::run::{Phase, Round};
 use uopsd_core::vote::{Rollout, Vote};
+
+/// Downloads the weights if need be, and puts them on the device.
+pub fn load_decoder(experiment: &Experiment, engine: &Engine, monitor: &Monitor) -> Result<Decoder> {
+    let Experiment { source, settings, plan, .. } = experiment;
+    source.weight_files(&mut |share| monitor.download(share))?;
+    monitor.begin(Phase::Loading)?;
+    let decoder = Decoder::of(source, engine.device(), settings.weights, plan.positions)?;
+    monitor.writer().map_or(Ok(()), |writer| experiment.record_inputs(writer.folder()))?;
+    Ok(decoder)
+}
 
 /// A loaded model, with or without an adapter.
 #[derive(Clone, Copy)]
-pub struct Voters<'a> {
+pub struct Policy<'a> {
     pub engine: &'a Engine,
     pub experiment: &'a Experiment,
     pub decoder: &'a Decoder,
@@ -21,7 +33,7 @@ pub struct Voters<'a> {
 }
 
 /// How one round of votes is sampled.
-pub struct Ballot {
+pub struct SamplingParams {
     pub round: Round,
     pub rollouts: usize,
     pub temperature: f64,
@@ -29,21 +41,21 @@ pub struct Ballot {
     pub plan: SamplingPlan,
 }
 
-impl Voters<'_> {
+impl Policy<'_> {
     /// A vote on each of the `chosen` problems of `set`. Those that are `known` already are not sampled again.
     pub fn poll(
         &self,
         set: &ProblemSet,
         chosen: &[usize],
-        ballot: &Ballot,
+        params: &SamplingParams,
         known: Vec<Vote>,
         monitor: &Monitor,
     ) -> Result<Vec<Vote>> {
         let Experiment { settings, chat, config, .. } = self.experiment;
         // Every evaluation of a file uses the same draws, so that steps differ by their adapters and less by chance.
-        let (purpose, series) = match ballot.round.eval_file {
+        let (purpose, series) = match params.round.eval_file {
             Some(file) => (Purpose::EvalRollouts, file),
-            None => (Purpose::Rollouts, ballot.round.step),
+            None => (Purpose::Rollouts, params.round.step),
         };
         let vote_at = |place: usize, completions: Vec<Completion>| {
             let (problem, prompt) = (&set.problems[chosen[place]], &set.prompts[chosen[place]]);
@@ -59,7 +71,7 @@ impl Voters<'_> {
             let mut ties = generator(settings.seed, Purpose::Vote, series, place);
             anyhow::Ok(Vote::hold(problem, rollouts.collect::<Result<_>>()?, settings, &mut ties))
         };
-        if ballot.rollouts == 0 {
+        if params.rollouts == 0 {
             return (0..chosen.len()).map(|place| vote_at(place, Vec::new())).collect();
         }
 
@@ -69,8 +81,8 @@ impl Voters<'_> {
         let request_at = |&place: &usize| {
             let prompt = set.prompts[chosen[place]].tokens.clone();
             Request {
-                rollouts: ballot.rollouts,
-                max_new_tokens: ballot.max_new_tokens.min(config.context - prompt.len()),
+                rollouts: params.rollouts,
+                max_new_tokens: params.max_new_tokens.min(config.context - prompt.len()),
                 key: random::key(settings.seed, purpose, series, place),
                 prompt,
             }
@@ -79,8 +91,8 @@ impl Voters<'_> {
             engine: self.engine,
             decoder: self.decoder,
             lora: self.lora,
-            plan: ballot.plan,
-            sampling: Sampling::of(settings, ballot.temperature),
+            plan: params.plan,
+            sampling: Sampling::of(settings, params.temperature),
             vocabulary: chat.vocabulary,
             stop_tokens: &chat.stop_tokens,
         };
@@ -90,7 +102,7 @@ impl Voters<'_> {
                 |progress| monitor.advance(progress.share, Some(progress.tokens)),
                 |request, completions| {
                     let vote = votes[open[request]].insert(vote_at(open[request], completions)?);
-                    monitor.writer().map_or(Ok(()), |writer| writer.write_pending(ballot.round, vote))
+                    monitor.writer().map_or(Ok(()), |writer| writer.write_pending(params.round, vote))
                 },
             )?;
         }

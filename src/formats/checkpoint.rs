@@ -1,7 +1,7 @@
 //! Safetensors files, read row by row. Only the rows in use are mapped into memory.
 
-use super::config::ModelConfig;
 use super::files;
+use crate::model::config::ModelConfig;
 use crate::ops::weight::fill_randomly;
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;

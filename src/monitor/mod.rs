@@ -1,6 +1,9 @@
 //! Telling the observer and the run folder how a run is going, and noticing a request to stop.
 
-use super::Experiment;
+mod supervise;
+mod time_left;
+
+use crate::experiment::Experiment;
 use crate::kernel::Engine;
 use anyhow::{Result, ensure};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -9,8 +12,6 @@ use std::time::{Duration, Instant};
 use uopsd_core::run::{EvalRecord, Phase, RunWriter, Status, StepRecord};
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(250);
-/// The steps whose pace predicts the rest: the first also compiles shaders, and answers lengthen.
-const RECENT_STEPS: usize = 5;
 
 pub enum Event<'a> {
     Status(&'a Status),
@@ -108,25 +109,6 @@ impl Monitor {
         self.board().tuning_seconds
     }
 
-    /// Runs `work` with the computer kept awake, and writes how it ended. A stop is no error.
-    pub(crate) fn supervise(&self, work: impl FnOnce(&Engine) -> Result<()>) -> Result<()> {
-        // A server has no desktop to ask, and does not sleep.
-        let _awake = keepawake::Builder::default().idle(true).app_name("uopsd").reason("Running a model").create();
-        let watcher = self.clone();
-        let engine = self.0.engine.watched(Arc::new(move |is_tuning| watcher.tune(is_tuning)));
-        let ending = self.begin(Phase::Loading).and_then(|()| engine.device().catching_failure(|| work(&engine)));
-
-        let mut board = self.board();
-        (board.status.phase, board.status.error) = match &ending {
-            Ok(()) => (Phase::Finished, None),
-            Err(error) if error.is::<Stopped>() => (Phase::Stopped, None),
-            Err(error) => (Phase::Failed, Some(format!("{error:#}"))),
-        };
-        (board.status.progress, board.status.seconds_left, board.status.memory_bytes) = (1.0, None, None);
-        let published = self.publish(&mut board);
-        ending.or_else(|error| if error.is::<Stopped>() { Ok(()) } else { Err(error) }).and(published)
-    }
-
     pub(crate) fn begin(&self, phase: Phase) -> Result<()> {
         let mut board = self.board();
         if board.status.phase == Phase::Loading {
@@ -214,28 +196,5 @@ impl Monitor {
         board.last_published = Instant::now();
         (board.observe)(Event::Status(&board.status));
         self.writer().map_or(Ok(()), |writer| writer.write_status(&board.status))
-    }
-}
-
-impl Board {
-    /// Before a step or an evaluation has been timed, the pace of the one in progress stands in.
-    fn seconds_left(&self) -> Option<f64> {
-        let (status, spent) = (&self.status, self.last_done.elapsed().as_secs_f64());
-        let mean_or_pace = |seconds: Vec<f64>, phase| match seconds.len() {
-            0 => (status.phase == phase && status.progress > 0.02).then(|| spent / status.progress),
-            count => Some(seconds.iter().sum::<f64>() / count as f64),
-        };
-        let recent = self.steps.iter().rev().take(RECENT_STEPS).map(|step| step.sample_seconds + step.update_seconds);
-        let steps = match status.steps.saturating_sub(status.step) {
-            0 => 0.0,
-            left => left as f64 * mean_or_pace(recent.collect(), Phase::Sampling)?,
-        };
-        let evals = match self.total_evals.saturating_sub(self.evals.len()) {
-            0 => 0.0,
-            left => {
-                left as f64 * mean_or_pace(self.evals.iter().map(|eval| eval.seconds).collect(), Phase::Evaluating)?
-            }
-        };
-        Some((steps + evals - spent).max(0.0))
     }
 }

@@ -1,9 +1,9 @@
 //! What `--model` names: a folder, a Hugging Face id, or random weights of a Qwen3's shape.
 
 use super::checkpoint::Checkpoint;
-use super::config::ModelConfig;
 use super::files::{read_json, read_text};
 use crate::hub::{HubRepo, Report, is_offline};
+use crate::model::config::ModelConfig;
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
 use std::collections::BTreeSet;
@@ -132,7 +132,7 @@ impl Source {
     }
 
     /// The model's chat template. As in transformers, its own file wins over the tokenizer's config.
-    pub(super) fn template(&self, tokenizer_config: &Value) -> Result<String> {
+    pub(crate) fn template(&self, tokenizer_config: &Value) -> Result<String> {
         const FILE: &str = "chat_template.jinja";
         let inline = &tokenizer_config["chat_template"];
         let named = inline.as_array().and_then(|all| all.iter().find(|entry| entry["name"] == "default"));

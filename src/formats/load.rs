@@ -1,17 +1,24 @@
 //! From a checkpoint's tensors to a decoder on the device. The checkpoint's names and quirks live here.
 
 use super::checkpoint::{Checkpoint, EMBEDDING, HEAD, Rows, check_finite};
-use super::config::ModelConfig;
-use super::decoder::{Decoder, Layer};
-use super::layout::{Axis, QKV, Stack};
+use super::source::Source;
 use crate::device::Device;
+use crate::model::config::ModelConfig;
+use crate::model::decoder::{Decoder, Layer};
+use crate::model::layout::{Axis, QKV, Stack};
 use crate::ops::{activate::Norm, rope::angle_table, weight::Weight};
-use anyhow::Result;
+use anyhow::{Context, Result};
 use burn::tensor::Tensor;
 use std::sync::OnceLock;
 use uopsd_core::settings::WeightFormat;
 
 impl Decoder {
+    /// Downloads the weights if need be, and puts them on the device.
+    pub fn of(source: &Source, device: &Device, format: WeightFormat, positions: usize) -> Result<Self> {
+        Self::load(device, &source.config()?, &source.checkpoint()?, format, positions)
+            .with_context(|| format!("cannot load the weights of {}", source.name()))
+    }
+
     /// `positions` is the longest sequence that it will be given. Weights are rounded to bf16 first, whatever `format`.
     pub fn load(
         device: &Device,

@@ -9,8 +9,8 @@ mod update;
 pub use sampling::{SamplingLoad, SamplingPlan, graph_rows};
 pub use update::{UpdateLoad, UpdatePlan};
 
-use super::config::ModelConfig;
 use crate::device::{DeviceInfo, DeviceKind};
+use crate::model::config::ModelConfig;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use serde::Serialize;

@@ -1,10 +1,10 @@
 //! Adapters as PEFT folders. Whatever in one would change the arithmetic is honoured or refused, never ignored.
 
-use super::adapter::{Adapter, Factor, factors_of};
 use super::checkpoint::Checkpoint;
-use super::config::ModelConfig;
 use super::files::read_json;
 use crate::device::{host_tensor, host_values};
+use crate::model::adapter::{Adapter, Factor, factors_of};
+use crate::model::config::ModelConfig;
 use anyhow::{Context, Result, bail, ensure};
 use burn::tensor::Tensor;
 use regex::Regex;
