@@ -1,9 +1,11 @@
 //! The parts of uopsd that need no GPU: settings, problems, answers, votes and the run folder.
 
+pub mod adaptive;
 pub mod answer;
 pub mod device_choice;
 pub mod intervals;
 pub mod looping;
+pub mod method;
 pub mod naming;
 pub mod problems;
 pub mod prompt;
@@ -11,5 +13,6 @@ pub mod random;
 pub mod run;
 pub mod scores;
 pub mod settings;
+pub mod tally;
 pub mod text;
 pub mod vote;

@@ -11,6 +11,7 @@ pub enum Purpose {
     Vote = 4,
     EvalRollouts = 5,
     Holdout = 6,
+    Selection = 7,
 }
 
 /// The generator for one purpose at one step (or epoch) and one problem.

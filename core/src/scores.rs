@@ -77,11 +77,17 @@ pub fn same_answer(votes: &[Vote]) -> Option<f64> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct RolloutStats {
     pub sampled_tokens: usize,
+    /// Forward passes, summed over the rollouts. A pass draws several tokens where drafts are accepted.
+    #[serde(default)]
+    pub decode_steps: usize,
     pub mean_length: f64,
     /// Percent that reached the token limit.
     pub cut_off: f64,
     /// Percent with no answer.
     pub answerless: f64,
+    /// Percent whose answer was forced.
+    #[serde(default)]
+    pub forced: f64,
     /// Percent that end in a loop.
     #[serde(default)]
     pub looping: f64,
@@ -94,9 +100,11 @@ impl RolloutStats {
         let percent = |has: fn(&&Rollout) -> bool| 100.0 * rollouts().filter(has).count() as f64 / count;
         Self {
             sampled_tokens: rollouts().map(|rollout| rollout.tokens.len()).sum(),
+            decode_steps: rollouts().map(|rollout| rollout.decode_steps).sum(),
             mean_length: rollouts().map(Rollout::length).sum::<usize>() as f64 / count,
             cut_off: percent(|rollout| !rollout.finished),
             answerless: percent(|rollout| rollout.answer.is_none()),
+            forced: percent(|rollout| rollout.forced),
             looping: percent(|rollout| rollout.looping),
         }
     }

@@ -1,15 +1,15 @@
-//! The majority vote on one problem, and the choice of reference and targets.
+//! The record of one problem's vote: its rollouts, how they were counted and graded, and what was trained on.
 
-use crate::answer::{self, AnswerKey, without_thinking};
+use crate::answer::{AnswerKey, without_thinking};
 use crate::looping::ends_in_loop;
+use crate::method::{Selection, select_among_rollouts};
 use crate::problems::{Completed, Problem};
 use crate::prompt::answer_style;
 use crate::random::{Purpose, generator};
-use crate::settings::{ReferenceRule, Settings, TargetRule};
+use crate::settings::Settings;
+use crate::tally::Tally;
 use rand::Rng;
-use rand::seq::{IndexedRandom, SliceRandom};
 use serde::{Deserialize, Serialize};
-use std::cmp::Reverse;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Rollout {
@@ -22,6 +22,15 @@ pub struct Rollout {
     pub finished: bool,
     #[serde(default)]
     pub looping: bool,
+    /// It had no answer of its own, and votes with the one in `closing`.
+    #[serde(default)]
+    pub forced: bool,
+    /// The cue and the answer that were put after a forced rollout. They are no part of `tokens` or `text`.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub closing: String,
+    /// The forward passes that drew `tokens`.
+    #[serde(default)]
+    pub decode_steps: usize,
     pub answer: Option<String>,
     /// Rollouts with equivalent answers share a group.
     pub group: Option<usize>,
@@ -45,6 +54,11 @@ impl Rollout {
             ends_in_loop(&tokens)
         };
         Self { tokens, text, finished, looping, answer, ..Self::default() }
+    }
+
+    /// What a teacher is shown of it.
+    pub fn solution(&self, starts_thinking: bool) -> String {
+        without_thinking(&format!("{}{}", self.text, self.closing), starts_thinking)
     }
 
     /// In tokens, or in words if it has no tokens.
@@ -127,30 +141,15 @@ pub struct Vote {
 }
 
 impl Vote {
-    /// Groups and grades the rollouts by their `answer`, and decides what would be trained on.
-    pub fn hold(problem: &Problem, mut rollouts: Vec<Rollout>, settings: &Settings, rng: &mut impl Rng) -> Self {
-        let groups = group_and_grade(&mut rollouts, problem.gold.as_deref());
-        let sizes: Vec<usize> = groups.iter().map(Vec::len).collect();
-        let leaders: Vec<&Vec<usize>> =
-            groups.iter().filter(|members| Some(&members.len()) == sizes.iter().max()).collect();
-        let agreeing: &[usize] = leaders.choose(rng).map_or(&[], |members| members);
-        let outcome = Outcome::of(&sizes, rollouts.len(), settings.threshold);
-
-        let (mut reference, mut targets) = (None, Vec::new());
-        if outcome == Outcome::Trained {
-            let dissenting = groups.iter().flatten().copied().filter(|index| !agreeing.contains(index));
-            targets = ranked(dissenting.collect(), settings.target, &rollouts, rng);
-            targets.truncate(settings.targets);
-            let mut first_agreeing = |rule| Some(ranked(agreeing.to_vec(), rule, &rollouts, rng)[0]);
-            reference = match settings.reference {
-                ReferenceRule::Longest => first_agreeing(TargetRule::Longest),
-                ReferenceRule::Shortest => first_agreeing(TargetRule::Shortest),
-                ReferenceRule::Random => first_agreeing(TargetRule::Random),
-                ReferenceRule::Dissent => Some(targets[0]),
-                ReferenceRule::Answer | ReferenceRule::OtherProblem | ReferenceRule::None => None,
-            };
+    /// Groups and grades the rollouts by their `answer`. It selects nothing to train on.
+    pub fn hold(problem: &Problem, mut rollouts: Vec<Rollout>, settings: &Settings, ties: &mut impl Rng) -> Self {
+        let tally = Tally::of(rollouts.iter().map(|rollout| rollout.answer.as_deref()));
+        for (group, members) in tally.groups.iter().enumerate() {
+            members.iter().for_each(|&index| rollouts[index].group = Some(group));
         }
-        let winner = agreeing.first().map(|&index| &rollouts[index]);
+        grade(&mut rollouts, problem);
+        let outcome = Outcome::of(&tally.sizes(), tally.voters, settings.threshold);
+        let winner = tally.winners(ties).first().map(|&index| &rollouts[index]);
         Self {
             id: problem.id.clone(),
             problem: problem.problem.clone(),
@@ -159,21 +158,25 @@ impl Vote {
             majority: winner.and_then(|rollout| rollout.answer.clone()),
             majority_correct: (problem.gold.is_some() && !rollouts.is_empty())
                 .then(|| winner.is_some_and(|rollout| rollout.correct == Some(true))),
-            reference,
+            reference: None,
             reference_text: None,
-            targets,
+            targets: Vec::new(),
             rollouts,
             corrections: Vec::new(),
         }
     }
 
-    /// The vote on completions that were made elsewhere. `place` is the problem's among those voted on.
-    pub fn on_completions(Completed { problem, completions }: Completed, place: usize, settings: &Settings) -> Self {
+    /// The vote on completions that were made elsewhere, with what U-OPSD would select. `position` is the problem's
+    /// among those voted on.
+    pub fn on_completions(Completed { problem, completions }: Completed, position: usize, settings: &Settings) -> Self {
         let style = answer_style(settings, &problem.problem);
         let extract = |text: &str, finished| style.extract(text, finished);
         let rollouts =
             completions.into_iter().map(|one| Rollout::read(one.text, Vec::new(), one.finished, false, extract));
-        Self::hold(&problem, rollouts.collect(), settings, &mut generator(settings.seed, Purpose::Vote, 1, place))
+        let rng = &mut generator(settings.seed, Purpose::Vote, 1, position);
+        let mut vote = Self::hold(&problem, rollouts.collect(), settings, rng);
+        vote.record(select_among_rollouts(&vote, settings, rng));
+        vote
     }
 
     /// The rollouts in each group.
@@ -190,35 +193,22 @@ impl Vote {
         self.rollouts.iter().find(|rollout| rollout.answer == self.majority)?.group
     }
 
-    /// Withdraws the problem from training.
-    pub fn withdraw(&mut self, outcome: Outcome) {
-        (self.outcome, self.reference, self.reference_text, self.targets) = (outcome, None, None, Vec::new());
+    /// Notes what is trained on, or why nothing is.
+    pub fn record(&mut self, selection: Result<Selection, Outcome>) {
+        self.outcome = selection.as_ref().map_or_else(|&outcome| outcome, |_| Outcome::Trained);
+        let Selection { reference, reference_text, targets } = selection.unwrap_or_default();
+        (self.reference, self.reference_text) = (reference, reference_text);
+        self.targets = targets.into_iter().map(|(rollout, _)| rollout).collect();
     }
 }
 
-/// Fills in `group` and `correct`, and returns each group's members.
-fn group_and_grade(rollouts: &mut [Rollout], gold: Option<&str>) -> Vec<Vec<usize>> {
-    let gold = gold.map(AnswerKey::of);
-    let (answering, keys): (Vec<usize>, Vec<AnswerKey>) = (rollouts.iter().enumerate())
-        .filter_map(|(index, rollout)| Some((index, AnswerKey::of(rollout.answer.as_deref()?))))
-        .unzip();
-    rollouts.iter_mut().for_each(|rollout| rollout.correct = gold.as_ref().map(|_| false));
-    let mut groups: Vec<Vec<usize>> = Vec::new();
-    for ((index, key), group) in answering.into_iter().zip(&keys).zip(answer::group(&keys)) {
-        (rollouts[index].group, rollouts[index].correct) = (Some(group), gold.as_ref().map(|gold| key == gold));
-        groups.resize(groups.len().max(group + 1), Vec::new());
-        groups[group].push(index);
+fn grade(rollouts: &mut [Rollout], problem: &Problem) {
+    let gold = problem.gold.as_deref().map(AnswerKey::of);
+    for rollout in rollouts {
+        let is_right =
+            |gold: &AnswerKey| rollout.answer.as_deref().is_some_and(|answer| AnswerKey::of(answer) == *gold);
+        rollout.correct = gold.as_ref().map(is_right);
     }
-    groups
-}
-
-fn ranked(mut indices: Vec<usize>, rule: TargetRule, rollouts: &[Rollout], rng: &mut impl Rng) -> Vec<usize> {
-    match rule {
-        TargetRule::Longest => indices.sort_by_cached_key(|&index| (Reverse(rollouts[index].length()), index)),
-        TargetRule::Shortest => indices.sort_by_cached_key(|&index| (rollouts[index].length(), index)),
-        TargetRule::Random => indices.shuffle(rng),
-    }
-    indices
 }
 
 #[cfg(test)]
@@ -248,19 +238,6 @@ pub(crate) mod tests {
         ] {
             assert_eq!(vote_on(answers, None, &Settings::default()).outcome, outcome, "{answers}");
         }
-    }
-
-    #[test]
-    fn rules_choose_among_answering_rollouts() {
-        let chosen = |settings| {
-            let vote = vote_on("1 2 1 3 1 2 1 _", None, &settings);
-            (vote.reference.unwrap(), vote.targets)
-        };
-        let base = Settings { targets: 2, ..Settings::default() };
-        assert_eq!(chosen(base.clone()), (6, vec![5, 3]));
-        let shortest = Settings { reference: ReferenceRule::Shortest, target: TargetRule::Shortest, ..base.clone() };
-        assert_eq!(chosen(shortest), (0, vec![1, 3]));
-        assert_eq!(chosen(Settings { reference: ReferenceRule::Dissent, targets: 9, ..base }), (5, vec![5, 3, 1]));
     }
 
     #[test]

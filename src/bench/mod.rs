@@ -130,6 +130,7 @@ impl Bench {
             teacher_prompt: self.tokens(0, self.shape.prompt_tokens + new_tokens),
             target: self.tokens(1 + index, new_tokens),
             weight: 1.0 / targets as f32,
+            rollout: None,
         };
         let examples: Vec<Example> = (0..targets).map(example).collect();
         let objective = Objective::Divergence(Divergence::of(&self.settings, self.decoder.config.vocabulary));

@@ -2,8 +2,8 @@
 
 use super::problems::{ProblemSet, read, read_beside, resolved};
 use anyhow::{Context, Result, ensure};
-use uopsd_core::problems::{Problem, hold_out, overlap};
-use uopsd_core::settings::{Method, Settings, name_of};
+use uopsd_core::problems::{hold_out, overlap};
+use uopsd_core::settings::{ReferenceRule, Settings, name_of};
 
 pub struct Data {
     /// Empty for an evaluation.
@@ -43,22 +43,24 @@ impl Data {
         data.evaluation.extend(held_out);
         ensure!(trains || !data.evaluation.is_empty(), "there is nothing to evaluate on; give --problems FILE");
         if trains {
-            data.keep_usable(settings.method)?;
+            data.keep_usable(settings)?;
             data.check_evaluation()?;
         }
         Ok(data)
     }
 
     /// A method with labels can only train on problems that have one.
-    fn keep_usable(&mut self, method: Method) -> Result<()> {
-        let (label, has_label): (&str, fn(&Problem) -> bool) = match method {
-            Method::Uopsd | Method::Ttrl => return Ok(()),
-            Method::Grpo => ("answer", |problem| problem.gold.is_some()),
-            Method::Opsd | Method::Sft => ("solution", |problem| problem.solution.is_some()),
-        };
-        let (ProblemSet { name, problems, .. }, method) = (&mut self.training, name_of(&method));
+    fn keep_usable(&mut self, settings: &Settings) -> Result<()> {
+        let has_others = self.training.problems.windows(2).any(|pair| pair[0].problem != pair[1].problem);
+        ensure!(
+            has_others || settings.reference != ReferenceRule::OtherProblem,
+            "the reference `other-problem` needs different problems"
+        );
+        let Some(needed) = settings.needs().label else { return Ok(()) };
+        let (ProblemSet { name, problems, .. }, method, label) =
+            (&mut self.training, name_of(&settings.method), needed.name());
         let count = problems.len();
-        problems.retain(has_label);
+        problems.retain(|problem| needed.is_in(problem));
         ensure!(
             !problems.is_empty(),
             "{method} needs each problem's {label}, and {name} has none; see --{label}-column"

@@ -6,8 +6,9 @@ use crate::model::config::ModelConfig;
 use crate::plan::{SamplingLoad, UpdateLoad, Workload};
 use anyhow::Result;
 use std::cmp::Reverse;
+use uopsd_core::method::{Label, Loss, Needs, Text};
 use uopsd_core::prompt;
-use uopsd_core::settings::{Method, Settings};
+use uopsd_core::settings::Settings;
 
 /// The solution with the most tokens is taken to be among this many with the most bytes.
 const SOLUTIONS_MEASURED: usize = 64;
@@ -39,7 +40,7 @@ impl Lengths {
         let training = longest.map(|(longest, student)| {
             let teacher = prompt::message(&settings.teacher_prompt, &longest.problem, "");
             let mut solutions: Vec<&String> = set.problems.iter().flat_map(|problem| &problem.solution).collect();
-            solutions.retain(|_| matches!(settings.method, Method::Opsd | Method::Sft));
+            solutions.retain(|_| settings.needs().label == Some(Label::Solution));
             solutions.sort_by_key(|solution| Reverse(solution.len()));
             let mut measured = solutions.iter().take(SOLUTIONS_MEASURED).map(|solution| chat.completion(solution));
             anyhow::Ok(TrainingLengths {
@@ -80,16 +81,17 @@ impl Lengths {
             return Workload { format: settings.weights, rank, sampling, evaluation: None, update: None };
         };
 
-        let rollouts = settings.sampled_rollouts().max(1);
-        let sampling = load(settings.problems_per_step, rollouts, lengths.student, settings.max_new_tokens);
-        let (sampled, solution) = (sampling.new_tokens, lengths.solution.min(longest_solution(settings)));
-        let (targets, target_tokens, reference_tokens) = match settings.method {
-            Method::Uopsd => (settings.targets.min(rollouts), sampled, Some(sampled)),
-            Method::Opsd => (rollouts, sampled, Some(solution)),
-            Method::Sft => (1, solution, None),
-            Method::Grpo | Method::Ttrl => (rollouts, sampled, None),
+        let Needs { rollouts, targets: (targets, target), loss, .. } = settings.needs();
+        let sampling = load(settings.problems_per_step, rollouts.max(1), lengths.student, settings.max_new_tokens);
+        let tokens_of = |text| match text {
+            Text::Rollout => sampling.new_tokens,
+            Text::Solution => lengths.solution.min(longest_solution(settings)),
         };
-        let teacher_tokens = reference_tokens.map_or(0, |reference| lengths.teacher + reference + target_tokens);
+        let target_tokens = tokens_of(target);
+        let teacher_tokens = match loss {
+            Loss::Distillation(reference) => lengths.teacher + tokens_of(reference) + target_tokens,
+            Loss::CrossEntropy | Loss::PolicyGradient => 0,
+        };
         let update = UpdateLoad {
             targets: settings.problems_per_step * targets,
             student_tokens: (lengths.student + target_tokens).min(config.context),

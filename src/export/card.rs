@@ -9,7 +9,6 @@ use std::fmt::Write;
 use uopsd_core::intervals::Estimate;
 use uopsd_core::naming::file_name;
 use uopsd_core::run::DEMO_CAVEAT;
-use uopsd_core::settings::Method;
 
 /// The settings that shape the result. Listing them keeps out every one that holds a path.
 const SETTINGS: &str = "method holdout answer_style student_prompt teacher_prompt student_thinking teacher_thinking \
@@ -57,13 +56,7 @@ fn write_training(card: &mut String, Run { settings, .. }: &Run, step: usize) ->
     if let Some(adapter) = &settings.adapter {
         write!(card, ", which began from the adapter {}", code(&file_name(adapter)))?;
     }
-    let method = match settings.method {
-        Method::Uopsd => "U-OPSD, which distils from the model's own majority vote and uses no labels",
-        Method::Opsd => "OPSD, which distils from a teacher that is shown worked solutions",
-        Method::Sft => "supervised fine-tuning on worked solutions",
-        Method::Grpo => "GRPO, which rewards right answers",
-        Method::Ttrl => "TTRL, which rewards agreement with the majority and uses no labels",
-    };
+    let method = settings.method.algorithm().description();
     let thinking = on_or_off(settings.student_thinking);
     writeln!(card, ". The method is {method}.\n")?;
     writeln!(card, "Thinking mode was **{thinking}**. Use the same, with `student_prompt` around each problem.\n")?;

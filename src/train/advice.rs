@@ -1,8 +1,9 @@
 //! Saying why a run learns nothing, or is about to, and which setting to change.
 
 use uopsd_core::answer::AnswerStyle;
+use uopsd_core::method::Label;
 use uopsd_core::run::StepRecord;
-use uopsd_core::settings::{Method, Settings};
+use uopsd_core::settings::Settings;
 
 /// Steps that are judged together.
 const WINDOW: usize = 3;
@@ -36,7 +37,7 @@ pub fn after(records: &[StepRecord], settings: &Settings) -> Vec<String> {
 
 /// Without labels, a wrong majority is learnt like a right one and then grows. Only golds can show that.
 fn on_wrong_majorities(records: &[StepRecord], settings: &Settings) -> Option<String> {
-    if !matches!(settings.method, Method::Uopsd | Method::Ttrl) {
+    if settings.needs().label.is_some() {
         return None;
     }
     let steps = JUDGED_MAJORITIES.div_ceil(settings.problems_per_step).max(WINDOW);
@@ -60,7 +61,7 @@ pub fn why_idle(records: &[StepRecord], settings: &Settings) -> String {
     let undecided = mean(records, |record| (record.outcomes.no_majority + record.outcomes.no_answer) as f64);
     let too_long = mean(records, |record| record.outcomes.too_long as f64);
     let unrewarded = mean(records, |record| record.outcomes.no_reward as f64);
-    if matches!(settings.method, Method::Opsd | Method::Sft) {
+    if settings.needs().label == Some(Label::Solution) {
         "the solutions are too long. Raise --eval-max-new-tokens, which also bounds them".into()
     } else if settings.rollouts == 1 {
         "a single rollout cannot disagree with itself. Raise --rollouts".into()

@@ -17,7 +17,11 @@ struct Symptom {
 
 const SYMPTOMS: [Symptom; 3] = [
     Symptom { words: "of rollouts end in a loop", level: 50.0, percent: |record| record.rollouts.looping },
-    Symptom { words: "of rollouts have no answer", level: 90.0, percent: |record| record.rollouts.answerless },
+    Symptom {
+        words: "of rollouts have no answer of their own",
+        level: 90.0,
+        percent: |record| record.rollouts.answerless + record.rollouts.forced,
+    },
     Symptom {
         words: "of problems get the same answer",
         level: 90.0,

@@ -20,6 +20,8 @@ pub struct Example {
     pub target: Vec<u32>,
     /// What the mean over its positions counts for in the step's loss.
     pub weight: f32,
+    /// Where the target is a rollout, its vote's index in the step and its own in the vote.
+    pub rollout: Option<(usize, usize)>,
 }
 
 /// The sum over `examples` of each one's weight, as `weigh` makes it, times the mean of `value` over its positions.

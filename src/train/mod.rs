@@ -4,9 +4,9 @@ mod advice;
 mod checkpoint;
 mod collapse;
 pub mod distil;
+mod examples;
 pub mod faults;
 pub mod learner;
-mod methods;
 mod probe;
 mod step;
 

@@ -28,7 +28,7 @@ pub fn probe(experiment: &Experiment, monitor: &Monitor) -> Result<Option<Probe>
     let sets = experiment.data.evaluation.iter().enumerate();
     let each_time: usize = sets.map(|(file, set)| set.problems.len() * settings.eval_samples.of(file)).sum();
     let evaluated = each_time * (1 + settings.steps.div_ceil(settings.eval_every));
-    let sampled = settings.problems_per_step * settings.sampled_rollouts();
+    let sampled = settings.problems_per_step * settings.needs().rollouts;
     Ok(Some(Probe {
         training_seconds: settings.steps as f64 * (step.sample_seconds + step.update_seconds),
         evaluation_seconds: (sampled > 0).then(|| step.sample_seconds * evaluated as f64 / sampled as f64),

@@ -2,8 +2,7 @@
 
 use super::distil::{Example, weighted_sum};
 use super::learner::{Gradient, NotFinite};
-use super::methods::Visit;
-use super::{Trainer, faults};
+use super::{Trainer, examples, faults};
 use crate::chat::Chat;
 use crate::ops::head::{Objective, Position, TeacherView};
 use crate::policy::SamplingParams;
@@ -26,7 +25,7 @@ impl Trainer<'_> {
         monitor.begin(Phase::Sampling)?;
         let params = SamplingParams {
             round: Round::training(step),
-            rollouts: settings.sampled_rollouts(),
+            rollouts: settings.needs().rollouts,
             temperature: settings.temperature,
             max_new_tokens: settings.max_new_tokens,
             plan: experiment.plan.sampling,
@@ -36,13 +35,12 @@ impl Trainer<'_> {
         let sampled = untuned_seconds();
 
         monitor.begin(Phase::Updating)?;
-        let visit = Visit { experiment, indices };
-        let mut examples = visit.examples(&mut votes)?;
+        let mut examples = examples::of_step(experiment, step, indices, &mut votes)?;
         faults::inject(step, self.engine.device(), &mut examples)?;
         let mut record = StepRecord::of(step, &votes);
-        if let Some(gradient) = self.finite_gradient(visit.objective(), &examples)? {
+        if let Some(gradient) = self.finite_gradient(examples::objective(experiment), &examples)? {
             describe_update(&mut record, &examples, &gradient);
-            add_corrections(&mut votes, &gradient.measured, &experiment.chat)?;
+            add_corrections(&mut votes, &examples, &gradient.measured, &experiment.chat)?;
             self.is_mid_step = true;
             self.learner.apply(self.engine.device(), &experiment.config, gradient);
         }
@@ -88,24 +86,19 @@ fn describe_update(record: &mut StepRecord, examples: &[Example], gradient: &Gra
     record.trained_tokens = examples.iter().map(|example| example.target.len()).sum();
 }
 
-/// `measured` has the votes' targets in order.
-fn add_corrections(votes: &mut [Vote], measured: &[Vec<Position>], chat: &Chat) -> Result<()> {
+fn add_corrections(votes: &mut [Vote], examples: &[Example], measured: &[Vec<Position>], chat: &Chat) -> Result<()> {
     // Four decimals are more than a view can show, and halve the file.
     let rounded = |value: f32| (value.max(0.0) * 1e4).round() / 1e4;
-    let mut measured = measured.iter();
-    for vote in votes {
-        for (&rollout, positions) in vote.targets.iter().zip(&mut measured) {
-            let views: Option<Vec<TeacherView>> = positions.iter().map(|position| position.teacher).collect();
-            let Some(views) = views else { return Ok(()) };
-            let named =
-                |view: &TeacherView| view.favourites.map(|(token, share)| (chat.token_name(token), rounded(share)));
-            vote.corrections.push(Correction {
-                rollout,
-                pieces: chat.pieces(&vote.rollouts[rollout].tokens)?,
-                kl: views.iter().map(|view| rounded(view.kl)).collect(),
-                teacher: views.iter().map(named).collect(),
-            });
-        }
+    for (example, positions) in examples.iter().zip(measured) {
+        let views: Option<Vec<TeacherView>> = positions.iter().map(|position| position.teacher).collect();
+        let Some(((vote, rollout), views)) = example.rollout.zip(views) else { continue };
+        let named = |view: &TeacherView| view.favourites.map(|(token, share)| (chat.token_name(token), rounded(share)));
+        votes[vote].corrections.push(Correction {
+            rollout,
+            pieces: chat.pieces(&example.target)?,
+            kl: views.iter().map(|view| rounded(view.kl)).collect(),
+            teacher: views.iter().map(named).collect(),
+        });
     }
     Ok(())
 }

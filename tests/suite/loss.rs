@@ -39,6 +39,7 @@ fn examples(model: &Model) -> Vec<Example> {
         teacher_prompt: model.tokens(&format!("{problem}\nReference: 51+5=56. 56-9=47. 47+5=52.")),
         target: target(answer),
         weight,
+        rollout: None,
     })
     .into()
 }

@@ -112,7 +112,7 @@ impl RunFolder {
 
     /// The model and problems that a demo run holds are found in it, wherever it has been moved to.
     pub fn settings(&self) -> Result<Settings> {
-        let mut settings = Settings::from_file(&self.path.join(CONFIG), None)?;
+        let mut settings = Settings::from_run_config(&self.path.join(CONFIG))?;
         // The paths may be another system's.
         let former_folder = settings.model.strip_suffix("model").filter(|folder| folder.ends_with(['/', '\\']));
         if let Some(former) = former_folder.map(str::to_owned).filter(|_| self.path.join("model").is_dir()) {

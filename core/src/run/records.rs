@@ -21,6 +21,8 @@ pub struct StepRecord {
     pub update_seconds: f64,
     pub trained_tokens: usize,
     pub outcomes: OutcomeCounts,
+    /// With adaptive rollouts, an estimate of how many of the unanimous votes more rollouts would have split.
+    pub missed_splits: Option<f64>,
     /// The largest group's mean share, in percent.
     pub agreement: Option<f64>,
     /// The percent of problems that share the commonest majority.
@@ -112,9 +114,11 @@ impl EvalRecord {
             change: combined(|one| one.change),
             rollouts: RolloutStats {
                 sampled_tokens: records.iter().map(|one| one.rollouts.sampled_tokens).sum(),
+                decode_steps: records.iter().map(|one| one.rollouts.decode_steps).sum(),
                 mean_length: mean(|one| one.rollouts.mean_length),
                 cut_off: mean(|one| one.rollouts.cut_off),
                 answerless: mean(|one| one.rollouts.answerless),
+                forced: mean(|one| one.rollouts.forced),
                 looping: mean(|one| one.rollouts.looping),
             },
             seconds: records.iter().map(|one| one.seconds).sum(),

@@ -1,6 +1,6 @@
 //! Settings as a flat TOML file.
 
-use super::{Input, Preset, Settings, name_of};
+use super::{Input, KvCacheChoice, Preset, Settings, name_of};
 use crate::text;
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -13,13 +13,26 @@ impl Settings {
         Self::from_toml(&text::read(path)?, preset).with_context(|| format!("in {}", path.display()))
     }
 
+    /// A run's own settings. Where an earlier release had no such setting, the run goes on as that release ran it.
+    pub fn from_run_config(path: &Path) -> Result<Self> {
+        let earlier =
+            Self { force_answers: false, adaptive_rollouts: false, kv_cache: KvCacheChoice::F16, ..Self::default() };
+        let text = text::read(path)?;
+        (text.parse().map_err(Into::into).and_then(|given| earlier.overridden_by(given)))
+            .with_context(|| format!("in {}", path.display()))
+    }
+
     fn from_toml(text: &str, preset: Option<Preset>) -> Result<Self> {
         let mut given: toml::Table = text.parse()?;
         let named = given.remove("preset").map(|name| {
             let names: Vec<String> = Preset::value_variants().iter().map(name_of).collect();
             anyhow::Ok(Preset::value_variants()[position_among("preset", &name, &names)?])
         });
-        let mut merged = preset.or(named.transpose()?).unwrap_or_default().settings().table();
+        preset.or(named.transpose()?).unwrap_or_default().settings().overridden_by(given)
+    }
+
+    fn overridden_by(&self, given: toml::Table) -> Result<Self> {
+        let mut merged = self.table();
         for (key, value) in given {
             let declarations = Self::declarations().iter();
             let nearest = declarations.min_by_key(|known| strsim::levenshtein(&known.key, &key)).expect("keys");
@@ -68,6 +81,7 @@ mod tests {
         assert!(error("reference = 'other_problem'").ends_with("is `other-problem`"));
         assert!(error("preset = 'papr'").ends_with("is `paper`"));
         assert!(error("steps = 'many'").contains("steps"));
+        assert!(error("speculative_tokens = 8").contains("from 0 to 7"));
         assert!(error("memory = '6'").contains("6GiB"));
     }
 }

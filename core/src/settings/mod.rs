@@ -11,7 +11,10 @@ mod values;
 pub use check::Mistake;
 pub use declarations::{Declaration, Input};
 pub use presets::Preset;
-pub use values::{KernelFamily, MemorySize, Method, PerFile, ReferenceRule, TargetRule, WeightFormat, name_of};
+pub use values::{
+    KernelFamily, KvCacheChoice, MemorySize, Method, PerFile, ReferenceRule, SpeculativeTokens, TargetRule,
+    WeightFormat, name_of,
+};
 
 use crate::{answer::AnswerStyle, device_choice::DeviceChoice, problems::Columns};
 use clap::Args;
@@ -73,6 +76,12 @@ pub struct Settings {
     /// Which shader variants may be chosen
     #[arg(long, help_heading = "Device")]
     pub kernels: KernelFamily,
+    /// How the KV cache is stored; auto takes int8 only where f16 would limit the batch
+    #[arg(long, help_heading = "Device")]
+    pub kv_cache: KvCacheChoice,
+    /// Tokens drafted for each rollout and decode step: auto, or 0 to 7. They change the speed, not the samples
+    #[arg(long, value_name = "auto|N", help_heading = "Device")]
+    pub speculative_tokens: SpeculativeTokens,
 
     /// Completions sampled for each problem
     #[arg(long, help_heading = "Sampling")]
@@ -89,6 +98,12 @@ pub struct Settings {
     /// Cut a completion off at this many tokens
     #[arg(long, help_heading = "Sampling")]
     pub max_new_tokens: usize,
+    /// Continue a completion that has no answer with a closing cue, and let it vote with the answer that follows
+    #[arg(long, help_heading = "Sampling")]
+    pub force_answers: bool,
+    /// While most votes are unanimous, sample four completions, and the rest only if those disagree
+    #[arg(long, help_heading = "Sampling")]
+    pub adaptive_rollouts: bool,
     /// Seeds the problem order, the adapter, the draws and the ties
     #[arg(long, help_heading = "Sampling")]
     pub seed: u64,
@@ -171,15 +186,6 @@ impl Settings {
             problem: self.problem_column.clone(),
             answer: self.answer_column.clone(),
             solution: self.solution_column.clone(),
-        }
-    }
-
-    /// What a training step samples for each problem. `opsd` holds no vote, and `sft` needs no rollout.
-    pub fn sampled_rollouts(&self) -> usize {
-        match self.method {
-            Method::Opsd => self.targets,
-            Method::Sft => 0,
-            Method::Uopsd | Method::Grpo | Method::Ttrl => self.rollouts,
         }
     }
 

@@ -1,6 +1,8 @@
 //! The defaults, and the named sets of settings that a config file and flags then override.
 
-use super::{KernelFamily, Method, PerFile, ReferenceRule, Settings, TargetRule, WeightFormat};
+use super::{
+    KernelFamily, KvCacheChoice, Method, PerFile, ReferenceRule, Settings, SpeculativeTokens, TargetRule, WeightFormat,
+};
 use crate::{answer::AnswerStyle, device_choice::DeviceChoice};
 use clap::ValueEnum;
 
@@ -29,6 +31,8 @@ impl Preset {
                 steps: 150,
                 problems_per_step: 32,
                 max_new_tokens: 4096,
+                force_answers: false,
+                adaptive_rollouts: false,
                 rank: 64,
                 alpha: 128.0,
                 lr: 5e-6,
@@ -70,11 +74,15 @@ impl Default for Settings {
             weights: WeightFormat::Bf16,
             memory: None,
             kernels: KernelFamily::Auto,
+            kv_cache: KvCacheChoice::Auto,
+            speculative_tokens: SpeculativeTokens::Auto,
             rollouts: 8,
             temperature: 1.1,
             top_p: 0.95,
             top_k: 20,
             max_new_tokens: 1024,
+            force_answers: true,
+            adaptive_rollouts: true,
             seed: 0,
             method: Method::Uopsd,
             steps: 100,
@@ -114,6 +122,8 @@ impl Settings {
             temperature: 1.0,
             loss_temperature: 1.0,
             max_new_tokens: 64,
+            force_answers: false,
+            adaptive_rollouts: false,
             lr: 1e-3,
             checkpoint_every: 5,
             eval_every: 15,

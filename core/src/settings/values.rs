@@ -42,6 +42,63 @@ pub enum WeightFormat {
     Int8,
 }
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ValueEnum)]
+#[serde(rename_all = "kebab-case")]
+pub enum KvCacheChoice {
+    Auto,
+    F16,
+    Int8,
+}
+
+/// How many tokens speculative decoding drafts for each sequence and step.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(try_from = "toml::Value", into = "toml::Value")]
+pub enum SpeculativeTokens {
+    /// As many as the device's spare arithmetic pays for.
+    Auto,
+    UpTo(usize),
+}
+
+impl SpeculativeTokens {
+    const MOST: usize = 7;
+
+    pub fn most(self) -> usize {
+        match self {
+            Self::Auto => Self::MOST,
+            Self::UpTo(count) => count.min(Self::MOST),
+        }
+    }
+}
+
+impl std::str::FromStr for SpeculativeTokens {
+    type Err = String;
+
+    fn from_str(text: &str) -> Result<Self, String> {
+        match text.parse() {
+            Ok(count @ 0..=Self::MOST) => Ok(Self::UpTo(count)),
+            _ if text == "auto" => Ok(Self::Auto),
+            _ => Err(format!("give auto, or a number from 0 to {}", Self::MOST)),
+        }
+    }
+}
+
+impl TryFrom<toml::Value> for SpeculativeTokens {
+    type Error = String;
+
+    fn try_from(value: toml::Value) -> Result<Self, String> {
+        value.as_str().map_or(value.to_string(), str::to_owned).parse()
+    }
+}
+
+impl From<SpeculativeTokens> for toml::Value {
+    fn from(tokens: SpeculativeTokens) -> Self {
+        match tokens {
+            SpeculativeTokens::Auto => "auto".into(),
+            SpeculativeTokens::UpTo(count) => (count as i64).into(),
+        }
+    }
+}
+
 /// `auto` times every variant. Any other value uses that family for the ops that have it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, ValueEnum)]
 #[serde(rename_all = "kebab-case")]

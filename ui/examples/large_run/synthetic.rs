@@ -46,6 +46,7 @@ fn vote(settings: &Settings, step: usize, slot: usize) -> Vote {
         Rollout::read(format!("{text}So it is $\\boxed{{{answer}}}$."), tokens, true, false, extract)
     });
     let mut vote = Vote::hold(&problem, rollouts.collect(), settings, rng);
+    vote.record(uopsd_core::method::select_among_rollouts(&vote, settings, rng));
     for &rollout in &vote.targets {
         let chunks = vote.rollouts[rollout].text.as_bytes().chunks(3);
         let pieces: Vec<String> = chunks.map(|chunk| String::from_utf8_lossy(chunk).into()).collect();

@@ -157,6 +157,7 @@ impl Reader {
                 (rollout.correct == Some(false) && rollout.answer.is_some(), "✗ wrong", colours.red),
                 (rollout.answer.is_none(), "no answer", colours.weak),
                 (!rollout.finished, "cut off", colours.orange),
+                (rollout.forced, "forced answer", colours.orange),
                 (rollout.looping, "loops", colours.purple),
             ] {
                 if applies {
