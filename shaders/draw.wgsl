@@ -18,14 +18,14 @@ struct Params {
 }
 
 var<storage, read_write> logits: array<vec4f>;
-// For each row: a uniform number in [0, 1), and its line of `drawn`.
-var<storage, read_write> dice: array<vec2f>;
-var<storage, read_write> tokens: array<u32>;
-// Lines of (token, log-probability).
+// For each row: a uniform number in [0, 1); and the token if it is given, or else -1, or GREEDY.
+var<storage, read_write> picks: array<vec2f>;
+// For each row: the token and its log-probability.
 var<storage, read_write> drawn: array<vec2f>;
 #include "common/reduce.wgsl"
 #include "common/softmax.wgsl"
 
+const GREEDY: f32 = -2.0;
 const LIST: u32 = 512u;
 
 var<workgroup> by_lane: array<f32, LANES>;
@@ -195,13 +195,16 @@ fn main(thread: Thread) {
         let needed = params.top_p * tally(lane, candidates, floor).y;
         floor = max(floor, highest_floor(lane, candidates, vec2f(1.0, needed)));
     }
-    var token = pick(lane, candidates, floor, dice[row].x);
+    let wanted = picks[row];
+    var token = pick(lane, candidates, select(floor, candidates.peak, wanted.y == GREEDY), wanted.x);
     if (lane == 0u) {
         // With logits that are not numbers the list is empty; the log-probability then tells.
         if (candidates.is_listed && candidates.count > 0u) {
             token = list_ids[token];
         }
-        tokens[row] = token;
-        drawn[u32(dice[row].y)] = vec2f(f32(token), logits[row_at + token / 4u][token % 4u] - log_sum);
+        if (wanted.y >= 0.0) {
+            token = u32(wanted.y);
+        }
+        drawn[row] = vec2f(f32(token), logits[row_at + token / 4u][token % 4u] - log_sum);
     }
 }

@@ -22,7 +22,7 @@ var<storage, read_write> row_weights: array<f32>;
 // For each row: the loss, the student's entropy, and the plain forward KL.
 var<storage, read_write> measures: array<vec4f>;
 // For each row: the teacher's three likeliest ids, then their probabilities.
-var<storage, read_write> favourites: array<vec4f>;
+var<storage, read_write> top_tokens: array<vec4f>;
 #include "common/reduce.wgsl"
 #include "common/softmax.wgsl"
 
@@ -165,8 +165,8 @@ fn main(thread: Thread) {
     let best = best_of_all(lane, podium);
     if (lane == 0u) {
         measures[row] = vec4f(sums.x, sums.y, sums.z, 0.0);
-        favourites[2u * row] = best.ids;
-        favourites[2u * row + 1u] = exp(best.logits);
+        top_tokens[2u * row] = best.ids;
+        top_tokens[2u * row + 1u] = exp(best.logits);
     }
 
     let scale = row_weights[row] * params.inverse_temperature;

@@ -10,7 +10,7 @@ struct Params {
     epsilon: f32,
 }
 
-var<storage, read_write> places: array<Place>;
+var<storage, read_write> positions: array<Position>;
 // For each position, half a head of cosines and then the sines.
 var<storage, read_write> angles: array<vec4f>;
 #if normed or not backward
@@ -25,14 +25,45 @@ var<storage, read_write> out_gradient: array<vec4f>;
 #endif
 var<storage, read_write> out: array<vec4f>;
 #if cached
-var<storage, read_write> keys: array<vec4u>;
-var<storage, read_write> values: array<vec4u>;
+var<storage, read_write> keys: array<u32>;
+var<storage, read_write> values: array<u32>;
+  #include "common/cache.wgsl"
 
-fn packed_octet(at: u32) -> vec4u {
-    let first = clamp(out[at], vec4f(-65504.0), vec4f(65504.0));
-    let second = clamp(out[at + 1u], vec4f(-65504.0), vec4f(65504.0));
-    return vec4u(pack2x16float(first.xy), pack2x16float(first.zw), pack2x16float(second.xy), pack2x16float(second.zw));
+  #if int8_cache
+// For the 16 entries from quad `at`. It is rounded up to bf16, so that none passes 127.
+fn int8_scale(at: u32) -> f32 {
+    let peaks = max(max(abs(out[at]), abs(out[at + 1u])), max(abs(out[at + 2u]), abs(out[at + 3u])));
+    let least = max(max4(peaks), 1e-30) * (1.0 / 127.0);
+    return bitcast<f32>((bitcast<u32>(least) + 0xffffu) & 0xffff0000u);
 }
+
+fn packed_bytes(entries: vec4f) -> u32 {
+    let bytes = (bitcast<vec4u>(vec4i(round(entries))) & vec4u(0xffu)) << vec4u(0u, 8u, 16u, 24u);
+    return bytes.x | bytes.y | bytes.z | bytes.w;
+}
+  #endif
+
+  #for kind in ["key", "value"]
+// Packs the head that starts at quad `at` of `out`.
+fn store_{{ kind }}(slot: u32, kv_head: u32, at: u32) {
+    #if int8_cache
+    for (var word = 0u; word < SCALE_WORDS; word++) {
+        let first = 8u * word;
+        let scales = vec2f(int8_scale(at + first), int8_scale(at + first + 4u));
+        {{ kind }}s[scales_at(slot, kv_head, word)] = (bitcast<u32>(scales.x) >> 16u) | bitcast<u32>(scales.y);
+      #for q in range(8)
+        {{ kind }}s[{{ kind }}_at(slot, kv_head, first + {{ q }}u)] = packed_bytes(out[at + first + {{ q }}u] / scales[{{ q // 4 }}]);
+      #endfor
+    }
+    #else
+    for (var quad = 0u; quad < HEAD_QUADS; quad++) {
+        let entries = clamp(out[at + quad], vec4f(-65504.0), vec4f(65504.0));
+        {{ kind }}s[{{ kind }}_at(slot, kv_head, 2u * quad)] = pack2x16float(entries.xy);
+        {{ kind }}s[{{ kind }}_at(slot, kv_head, 2u * quad + 1u)] = pack2x16float(entries.zw);
+    }
+    #endif
+}
+  #endfor
 #endif
 
 const HALF: u32 = HEAD_QUADS / 2u;
@@ -96,19 +127,16 @@ fn main(thread: Thread) {
             out[at + quad] = {{ "out_gradient" if backward else "qkv" }}[at + quad];
         }
     } else {
-        turn(at, places[row].position, select(HEAD_QUADS, 0u, head < HEADS));
+        turn(at, positions[row].index, select(HEAD_QUADS, 0u, head < HEADS));
     }
 #if cached
-    let slot = places[row].slot;
+    let slot = positions[row].slot;
     if (slot >= 0 && head >= HEADS) {
         let kv_head = (head - HEADS) % KV_HEADS;
-        for (var octet = 0u; octet < HEAD_OCTETS; octet++) {
-            let packed = packed_octet(at + 2u * octet);
-            if (is_value) {
-                values[cached_value_at(u32(slot), kv_head, octet)] = packed;
-            } else {
-                keys[cached_key_at(u32(slot), kv_head, octet)] = packed;
-            }
+        if (is_value) {
+            store_value(u32(slot), kv_head, at);
+        } else {
+            store_key(u32(slot), kv_head, at);
         }
     }
 #endif

@@ -8,7 +8,7 @@ use crate::kernel::{Engine, EngineOptions};
 use crate::model::{decoder::Decoder, lora::Lora};
 use crate::monitor::{Event, Monitor};
 use crate::plan::{Plan, SamplingLoad, Workload};
-use crate::sample::{Completion, Request, Sampler, Sampling};
+use crate::rollout::{Completion, Request, Sampler, Sampling, TokenSource};
 use crate::train;
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -61,7 +61,7 @@ pub fn sample_on(
     let (rollouts, max_new_tokens) = (settings.rollouts, settings.max_new_tokens.min(context - length));
     let sampling = SamplingLoad { prompts: 1, rollouts, prompt_tokens: length, new_tokens: max_new_tokens };
     let rank = adapter.as_ref().map_or(0, |adapter| adapter.rank);
-    let workload = Workload { format: settings.weights, rank, sampling, evaluation: None, update: None };
+    let workload = Workload { forces_answers: false, ..Workload::of_sampling(settings, rank, sampling) };
     let plan = Plan::new(&config, &workload, &device.info, settings.memory)?;
     let decoder = Decoder::of(&source, device, settings.weights, plan.positions)?;
     let lora = adapter.map(|adapter| Lora::upload(device, &config, &adapter));
@@ -72,16 +72,17 @@ pub fn sample_on(
         lora: lora.as_ref(),
         plan: plan.sampling,
         sampling: Sampling::of(settings, settings.temperature),
+        speculative_tokens: settings.speculative_tokens,
         vocabulary: chat.vocabulary,
         stop_tokens: &chat.stop_tokens,
     };
-    let key = random::key(settings.seed, Purpose::Rollouts, 0, 0);
+    let source = TokenSource::Sampled(random::key(settings.seed, Purpose::Rollouts, 0, 0));
     let completions =
-        sampler.sample(&[Request { prompt: prompt.clone(), rollouts, max_new_tokens, key }], |progress| {
-            report(progress.tokens);
+        sampler.sample(&[Request { prompt: prompt.clone(), rollouts, max_new_tokens, source }], |counts| {
+            report(counts.drawn_tokens);
             Ok(())
         })?;
-    let as_sample = |Completion { tokens, logprobs, finished }| {
+    let as_sample = |Completion { tokens, logprobs, finished, .. }| {
         Ok(Sample { text: chat.text(&tokens)?, tokens, logprobs, prompt_tokens: prompt.clone(), finished })
     };
     completions.into_iter().flatten().map(as_sample).collect()

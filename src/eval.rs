@@ -36,6 +36,7 @@ pub(crate) fn evaluate(policy: Policy, step: usize, monitor: &Monitor) -> Result
         let params = SamplingParams {
             round,
             rollouts: settings.eval_samples.of(index),
+            is_adaptive: false,
             temperature: settings.eval_temperature(),
             max_new_tokens: settings.eval_max_new_tokens(),
             plan: plan.evaluation.unwrap_or(plan.sampling),

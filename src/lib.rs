@@ -33,7 +33,7 @@ pub mod ops;
 pub mod plan;
 mod policy;
 #[doc(hidden)]
-pub mod sample;
+pub mod rollout;
 #[doc(hidden)]
 pub mod train;
 

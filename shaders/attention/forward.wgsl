@@ -4,7 +4,7 @@
 #set accumulations = [("values", "weights", "qkv")]
 #include "attention/tiles.wgsl"
 
-var<storage, read_write> places: array<Place>;
+var<storage, read_write> positions: array<Position>;
 var<storage, read_write> qkv: array<vec4f>;
 var<storage, read_write> out: array<vec4f>;
 var<storage, read_write> log_sums: array<f32>;
@@ -21,13 +21,13 @@ fn main(thread: Thread) {
     prepare_scores(thread, own.first, head);
 #for r in range(lane_rows)
     let row{{ r }} = clamped(own.first + share.row + {{ r }}u);
-    let start{{ r }} = row{{ r }} - places[row{{ r }}].position;
+    let start{{ r }} = row{{ r }} - positions[row{{ r }}].index;
     var peak{{ r }} = LOWEST;
     var mass{{ r }} = 0.0;
 #endfor
 
     var sums: Sums;
-    for (var first_key = own.first - places[own.first].position; first_key <= own.last; first_key += OTHER_ROWS) {
+    for (var first_key = own.first - positions[own.first].index; first_key <= own.last; first_key += OTHER_ROWS) {
         var scores = multiply_scores(thread, own.first, head, first_key, key_head);
         let first_quad = share.slice * {{ lane_others // 4 }}u;
 #for r in range(lane_rows)

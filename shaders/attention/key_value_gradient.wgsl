@@ -4,7 +4,7 @@
 #set accumulations = [("queries", "key_weights", "qkv"), ("gradients", "value_weights", "out_gradient")]
 #include "attention/tiles.wgsl"
 
-var<storage, read_write> places: array<Place>;
+var<storage, read_write> positions: array<Position>;
 var<storage, read_write> qkv: array<vec4f>;
 var<storage, read_write> out_gradient: array<vec4f>;
 var<storage, read_write> log_sums: array<f32>;
@@ -19,12 +19,12 @@ fn main(thread: Thread) {
     let own = own_of(thread);
     let kv_head = own.head;
     let key_head = HEADS + kv_head;
-    let last_query = own.last + places[own.last].remaining;
+    let last_query = own.last + positions[own.last].remaining;
     prepare_scores(thread, own.first, key_head);
     prepare_effects(thread, own.first, key_head + KV_HEADS);
 #for r in range(lane_rows)
     let row{{ r }} = clamped(own.first + share.row + {{ r }}u);
-    let remaining{{ r }} = places[row{{ r }}].remaining;
+    let remaining{{ r }} = positions[row{{ r }}].remaining;
 #endfor
 
     var key_sums: Sums;

@@ -1,6 +1,6 @@
-// Joins the spans of decode attention into one softmax. A lane takes one quad of one head; a row
+// Joins the splits of paged attention into one softmax. A lane takes one quad of one head; a row
 // with no context gives zeros.
-#include "attention/spans.wgsl"
+#include "attention/splits.wgsl"
 
 var<storage, read_write> out: array<vec4f>;
 
@@ -14,8 +14,8 @@ fn main(thread: Thread) {
     var peak = LOWEST;
     var mass = 0.0;
     var sum = vec4f();
-    for (var span = 0u; span < ceil_div(contexts[row * params.context_stride], SPAN); span++) {
-        let at = partial_at(row, index / HEAD_QUADS % HEADS, span);
+    for (var split = 0u; split < ceil_div(tile_at(row).length, split_tokens()); split++) {
+        let at = partial_at(row, index / HEAD_QUADS % HEADS, split);
         let softmax = partials[at + HEAD_QUADS];
         let joint_peak = max(peak, softmax.x);
         let fade = exp(peak - joint_peak);

@@ -4,7 +4,7 @@
 #set accumulations = [("keys", "weights", "qkv")]
 #include "attention/tiles.wgsl"
 
-var<storage, read_write> places: array<Place>;
+var<storage, read_write> positions: array<Position>;
 var<storage, read_write> qkv: array<vec4f>;
 var<storage, read_write> out: array<vec4f>;
 var<storage, read_write> out_gradient: array<vec4f>;
@@ -31,13 +31,13 @@ fn main(thread: Thread) {
     prepare_effects(thread, own.first, head);
 #for r in range(lane_rows)
     let row{{ r }} = clamped(own.first + share.row + {{ r }}u);
-    let start{{ r }} = row{{ r }} - places[row{{ r }}].position;
+    let start{{ r }} = row{{ r }} - positions[row{{ r }}].index;
     let log_sum{{ r }} = log_sums[row{{ r }} * HEADS + head];
     let mean{{ r }} = mean_effect(row{{ r }}, head);
 #endfor
 
     var sums: Sums;
-    for (var first_key = own.first - places[own.first].position; first_key <= own.last; first_key += OTHER_ROWS) {
+    for (var first_key = own.first - positions[own.first].index; first_key <= own.last; first_key += OTHER_ROWS) {
         let scores = multiply_scores(thread, own.first, head, first_key, key_head);
         let effects = multiply_effects(thread, own.first, head, first_key, key_head + KV_HEADS);
         // The last tile's weights are read.

@@ -5,13 +5,11 @@ const KV_HEADS: u32 = {{ kv_heads }}u;
 // Query heads that share one key and value head.
 const GROUP: u32 = HEADS / KV_HEADS;
 const HEAD_QUADS: u32 = {{ head_width // 4 }}u;
-const HEAD_OCTETS: u32 = HEAD_QUADS / 2u;
 const QKV_HEADS: u32 = HEADS + 2u * KV_HEADS;
-const PAGE: u32 = {{ page }}u;
 
 // Where a row lies in its sequence and in the cache.
-struct Place {
-    position: u32,
+struct Position {
+    index: u32,
     // Rows after this one in its sequence.
     remaining: u32,
     // Negative for a row that is not cached.
@@ -20,14 +18,4 @@ struct Place {
 
 fn qkv_at(row: u32, head: u32) -> u32 {
     return (row * QKV_HEADS + head) * HEAD_QUADS;
-}
-
-// The cache holds octets of f16. Keys lie [page][head][octet][token], as lanes read them by token.
-fn cached_key_at(slot: u32, kv_head: u32, octet: u32) -> u32 {
-    return ((slot / PAGE * KV_HEADS + kv_head) * HEAD_OCTETS + octet) * PAGE + slot % PAGE;
-}
-
-// Values lie [page][head][token][octet], as lanes read them by octet.
-fn cached_value_at(slot: u32, kv_head: u32, octet: u32) -> u32 {
-    return ((slot / PAGE * KV_HEADS + kv_head) * PAGE + slot % PAGE) * HEAD_OCTETS + octet;
 }

@@ -3,10 +3,7 @@
 #if int8
 var<storage, read_write> weights: array<vec2u>;
 var<storage, read_write> scales: array<f32>;
-
-fn signed_bytes(word: u32) -> vec4f {
-    return vec4f(bitcast<vec4i>(vec4u(word) << vec4u(24u, 16u, 8u, 0u)) >> vec4u(24u));
-}
+  #include "common/int8.wgsl"
 
 fn load_octet(octet: u32) -> array<vec4f, 2> {
     let packed = weights[octet];

@@ -1,15 +1,15 @@
-//! Timing prefill, decode and the update on synthetic tokens, beside what the device can do at best.
+//! Timing prefill, decode and the update, beside what the device can do at best.
 
 pub mod peaks;
 pub mod profile;
+pub mod replay;
 
-use crate::formats::{checkpoint::Checkpoint, source::Source};
+use crate::formats::checkpoint::Checkpoint;
 use crate::kernel::Engine;
-use crate::model::layout::{Axis, Stack};
-use crate::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder};
+use crate::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder, layer::LayerCosts};
 use crate::ops::{head::Objective, kl::Divergence, weight::packed_bytes};
 use crate::plan::{Plan, SamplingLoad, UpdateLoad, Workload};
-use crate::sample::{Progress, Request, Sampler, Sampling, Vocabulary};
+use crate::rollout::{Counts, Request, Sampler, Sampling, TokenSource, Vocabulary};
 use crate::train::{distil::Example, learner::Learner};
 use anyhow::{Result, ensure};
 use rand::RngExt;
@@ -17,12 +17,10 @@ use std::time::Instant;
 use uopsd_core::random::{self, Purpose, generator};
 use uopsd_core::settings::Settings;
 
-/// One prompt shared by all rows. The update's teacher also sees a reference of `new_tokens`.
+/// What is sampled, and how many targets are trained on. Their teacher also sees a reference as long as a target.
 #[derive(Clone, Copy, Debug)]
 pub struct Shape {
-    pub batch: usize,
-    pub prompt_tokens: usize,
-    pub new_tokens: usize,
+    pub sampling: SamplingLoad,
     pub targets: usize,
 }
 
@@ -38,6 +36,16 @@ pub struct Bench {
 pub struct Timed {
     pub tokens: usize,
     pub seconds: f64,
+    /// What the model's definition asks for. Padding, gradient checkpointing and rejected drafts are not counted.
+    pub flops: f64,
+}
+
+pub struct Sampled {
+    pub prefill: Timed,
+    pub decode: Timed,
+    /// What decoding had to read from a GPU's memory: the weights in each pass, and the KV cache.
+    pub decode_bytes: f64,
+    pub counts: Counts,
 }
 
 impl Timed {
@@ -47,30 +55,39 @@ impl Timed {
 }
 
 impl Shape {
+    /// One prompt, shared by all rollouts.
+    pub fn of_one_prompt(rollouts: usize, prompt_tokens: usize, new_tokens: usize, targets: usize) -> Self {
+        Self { sampling: SamplingLoad { prompts: 1, rollouts, prompt_tokens, new_tokens }, targets }
+    }
+
+    pub fn of_requests(requests: &[Request], targets: usize) -> Self {
+        let most = |size: fn(&Request) -> usize| requests.iter().map(size).max().unwrap_or(1);
+        let sampling = SamplingLoad {
+            prompts: requests.len(),
+            rollouts: most(|request| request.rollouts),
+            prompt_tokens: most(|request| request.prompt.len()),
+            new_tokens: most(|request| request.max_new_tokens),
+        };
+        Self { sampling, targets }
+    }
+
     pub fn workload(&self, settings: &Settings) -> Workload {
-        let Self { batch, prompt_tokens, new_tokens, targets } = *self;
-        let (student_tokens, teacher_tokens) = (prompt_tokens + new_tokens, prompt_tokens + 2 * new_tokens);
+        let Self { sampling: SamplingLoad { prompt_tokens, new_tokens, .. }, targets } = *self;
+        let update = UpdateLoad {
+            targets,
+            student_tokens: prompt_tokens + new_tokens,
+            teacher_tokens: prompt_tokens + 2 * new_tokens,
+            teacher_has_adapter: settings.teacher_ema < 1.0,
+        };
         Workload {
-            format: settings.weights,
-            rank: settings.rank,
-            sampling: SamplingLoad { prompts: 1, rollouts: batch, prompt_tokens, new_tokens },
-            evaluation: None,
-            update: (targets > 0).then_some(UpdateLoad {
-                targets,
-                student_tokens,
-                teacher_tokens,
-                teacher_has_adapter: settings.teacher_ema < 1.0,
-            }),
+            forces_answers: false,
+            update: (targets > 0).then_some(update),
+            ..Workload::of_sampling(settings, settings.rank, self.sampling)
         }
     }
 }
 
 impl Bench {
-    pub fn load(engine: &Engine, settings: Settings, shape: Shape) -> Result<Self> {
-        let source = Source::new(&settings.model)?;
-        Self::new(engine, &source.config()?, || source.checkpoint(), settings, shape)
-    }
-
     /// `checkpoint` is only asked for once the plan fits.
     pub fn new(
         engine: &Engine,
@@ -80,8 +97,7 @@ impl Bench {
         shape: Shape,
     ) -> Result<Self> {
         let device = engine.device();
-        let longest =
-            shape.new_tokens.saturating_mul(1 + usize::from(shape.targets > 0)).saturating_add(shape.prompt_tokens);
+        let longest = shape.sampling.prompt_tokens + shape.sampling.new_tokens * (1 + usize::from(shape.targets > 0));
         ensure!(
             longest <= config.context,
             "a sequence of {longest} tokens does not fit the model's context of {}",
@@ -94,40 +110,68 @@ impl Bench {
         Ok(Self { learner: Learner::new(device, config, adapter, &settings), plan, shape, settings, decoder })
     }
 
-    /// Prefill and decode, with every row run to `new_tokens`.
-    pub fn sample(&self, engine: &Engine, new_tokens: usize) -> Result<[Timed; 2]> {
-        let vocabulary = self.decoder.config.vocabulary;
+    /// Its shape's one prompt, of random tokens.
+    pub fn synthetic_request(&self) -> Request {
+        let SamplingLoad { rollouts, prompt_tokens, new_tokens, .. } = self.shape.sampling;
+        let source = TokenSource::Sampled(random::key(self.settings.seed, Purpose::Rollouts, 0, 0));
+        Request { prompt: self.tokens(0, prompt_tokens), rollouts, max_new_tokens: new_tokens, source }
+    }
+
+    /// Prefill and decode, of at most `new_tokens`. No token ends a rollout.
+    pub fn sample(&self, engine: &Engine, requests: &[Request], new_tokens: usize) -> Result<Sampled> {
+        let config = &self.decoder.config;
         let sampler = Sampler {
             engine,
             decoder: &self.decoder,
             lora: Some(self.learner.lora()),
             plan: self.plan.sampling,
             sampling: Sampling::of(&self.settings, self.settings.temperature),
-            vocabulary: Vocabulary { head_rows: vocabulary, drawable: vocabulary },
+            speculative_tokens: self.settings.speculative_tokens,
+            vocabulary: Vocabulary { head_rows: config.vocabulary, drawable: config.vocabulary },
             stop_tokens: &[],
         };
-        let key = random::key(self.settings.seed, Purpose::Rollouts, 0, 0);
-        let request = Request {
-            prompt: self.tokens(0, self.shape.prompt_tokens),
-            rollouts: self.shape.batch,
-            max_new_tokens: new_tokens,
-            key,
-        };
-        let (started, mut last) = (Instant::now(), Progress::default());
-        sampler.sample(&[request], |progress| {
-            last = progress;
+        let shortened =
+            |request: &Request| Request { max_new_tokens: request.max_new_tokens.min(new_tokens), ..request.clone() };
+        let (started, mut counts) = (Instant::now(), Counts::default());
+        let completions = sampler.sample(&Vec::from_iter(requests.iter().map(shortened)), |so_far| {
+            counts = so_far;
             Ok(())
         })?;
-        let decode = Timed { tokens: last.tokens, seconds: started.elapsed().as_secs_f64() - last.prefill_seconds };
-        Ok([Timed { tokens: last.prefilled_tokens, seconds: last.prefill_seconds }, decode])
+        let seconds = started.elapsed().as_secs_f64() - counts.prefill_seconds;
+
+        let layer = LayerCosts::of(config, self.settings.rank);
+        let (mut prefill_flops, mut decode_flops) = (0, counts.drawn_tokens * self.head_flops());
+        for (request, completions) in requests.iter().zip(completions) {
+            let through =
+                |new_tokens: usize| config.layers * layer.forward_flops(request.prompt.len() - 1 + new_tokens);
+            prefill_flops += through(0);
+            decode_flops += completions.iter().map(|one| through(one.tokens.len()) - through(0)).sum::<usize>();
+        }
+        let weights = packed_bytes(
+            config.layers * layer.padded_entries + config.vocabulary * config.hidden,
+            self.settings.weights,
+        );
+        let cache = self.plan.sampling.kv_cache.bytes(2 * config.layers * config.heads.key_width());
+        Ok(Sampled {
+            prefill: Timed {
+                tokens: counts.prefilled_tokens,
+                seconds: counts.prefill_seconds,
+                flops: prefill_flops as f64,
+            },
+            decode: Timed { tokens: counts.drawn_tokens, seconds, flops: decode_flops as f64 },
+            decode_bytes: (counts.passes * (weights + self.plan.adapter_bytes) + counts.cached_tokens_read * cache)
+                as f64,
+            counts,
+        })
     }
 
     /// A whole update, from the teacher's pass to the new adapter on the device. Counts the targets' tokens.
     pub fn update(&mut self, engine: &Engine, targets: usize, new_tokens: usize) -> Result<Option<Timed>> {
         let Some(plan) = self.plan.update else { return Ok(None) };
+        let prompt_tokens = self.shape.sampling.prompt_tokens;
         let example = |index: usize| Example {
-            student_prompt: self.tokens(0, self.shape.prompt_tokens),
-            teacher_prompt: self.tokens(0, self.shape.prompt_tokens + new_tokens),
+            student_prompt: self.tokens(0, prompt_tokens),
+            teacher_prompt: self.tokens(0, prompt_tokens + new_tokens),
             target: self.tokens(1 + index, new_tokens),
             weight: 1.0 / targets as f32,
             rollout: None,
@@ -138,7 +182,9 @@ impl Bench {
         let gradient = self.learner.gradient(engine, &self.decoder, plan, objective, &examples, &mut |_| Ok(()))?;
         self.learner.apply(engine.device(), &self.decoder.config, gradient);
         engine.device().wait()?;
-        Ok(Some(Timed { tokens: targets * new_tokens, seconds: started.elapsed().as_secs_f64() }))
+        let (seconds, flops) =
+            (started.elapsed().as_secs_f64(), targets * self.update_flops(prompt_tokens, new_tokens));
+        Ok(Some(Timed { tokens: targets * new_tokens, seconds, flops: flops as f64 }))
     }
 
     fn tokens(&self, stream: usize, count: usize) -> Vec<u32> {
@@ -146,55 +192,17 @@ impl Bench {
         (0..count).map(|_| rng.random_range(0..self.decoder.config.vocabulary as u32)).collect()
     }
 
-    /// The arithmetic that the model's definition asks for: recomputed and padded work is not counted.
-    pub fn prefill_flops(&self) -> f64 {
-        self.forward_flops(self.shape.prompt_tokens - 1, true)
+    /// For one target.
+    fn update_flops(&self, prompt_tokens: usize, new_tokens: usize) -> usize {
+        let (config, rank, tokens) = (&self.decoder.config, self.settings.rank, prompt_tokens + new_tokens - 1);
+        let teacher = LayerCosts::of(config, if self.learner.teacher.is_some() { rank } else { 0 });
+        let student = LayerCosts::of(config, rank);
+        let layer =
+            teacher.forward_flops(tokens + new_tokens) + student.forward_flops(tokens) + student.backward_flops(tokens);
+        config.layers * layer + 3 * new_tokens * self.head_flops()
     }
 
-    pub fn update_flops(&self) -> f64 {
-        let Shape { prompt_tokens, new_tokens, targets, .. } = self.shape;
-        let (config, student_tokens) = (&self.decoder.config, prompt_tokens + new_tokens - 1);
-        let teacher = self.forward_flops(student_tokens + new_tokens, self.learner.teacher.is_some());
-        let (student, frozen) =
-            (self.forward_flops(student_tokens, true), 2.0 * (student_tokens * layer_entries(config, None)) as f64);
-        // Frozen weights have no gradient of their own; attention's and the adapter's backward passes cost twice their forward.
-        let backward = frozen + 2.0 * (student - frozen);
-        let heads = 3.0 * 2.0 * (new_tokens * config.vocabulary * config.hidden) as f64;
-        targets as f64 * (teacher + student + backward + heads)
+    fn head_flops(&self) -> usize {
+        2 * self.decoder.config.vocabulary * self.decoder.config.hidden
     }
-
-    fn forward_flops(&self, tokens: usize, adapted: bool) -> f64 {
-        let config = &self.decoder.config;
-        let entries =
-            layer_entries(config, None) + if adapted { layer_entries(config, Some(self.settings.rank)) } else { 0 };
-        let attention = 2 * config.layers * config.heads.queries * config.heads.dim * tokens * (tokens + 1);
-        (2 * tokens * entries + attention) as f64
-    }
-
-    /// What decoding must read from a GPU's memory: the weights at each step, the prompt's cache, and each row's own.
-    pub fn decode_bytes(&self) -> f64 {
-        let (Shape { batch, prompt_tokens, new_tokens, .. }, config) = (self.shape, &self.decoder.config);
-        let weights =
-            packed_bytes(layer_entries(config, None) + config.vocabulary * config.hidden, self.settings.weights);
-        let cached_tokens = prompt_tokens + batch * new_tokens.div_ceil(2);
-        new_tokens as f64
-            * (weights + self.plan.adapter_bytes + 4 * config.layers * config.heads.key_width() * cached_tokens) as f64
-    }
-
-    pub fn decode_flops(&self) -> f64 {
-        let (Shape { batch, prompt_tokens, new_tokens, .. }, config) = (self.shape, &self.decoder.config);
-        let layers = self.forward_flops(prompt_tokens - 1 + new_tokens, true) - self.prefill_flops();
-        batch as f64 * (layers + (2 * new_tokens * config.vocabulary * config.hidden) as f64)
-    }
-}
-
-/// The entries of all layers' frozen matrices, or of their factors at a rank.
-fn layer_entries(config: &ModelConfig, rank: Option<usize>) -> usize {
-    let entries = |inputs: Axis, outputs: Axis| {
-        rank.map_or(inputs.size() * outputs.size(), |rank| rank * (inputs.size() + outputs.size()))
-    };
-    let of_stack = |stack: &Stack| {
-        stack.projections.iter().map(|projection| entries(stack.inputs, projection.outputs)).sum::<usize>()
-    };
-    config.layers * Stack::of_layer(config).iter().map(of_stack).sum::<usize>()
 }

@@ -12,6 +12,7 @@ use bounded::Limits;
 use bytesize::ByteSize;
 use rayon::prelude::*;
 use serde_json::Value;
+use std::path::Path;
 use template::{Template, token_text};
 use tokenizers::{DecodeOptions, EncodeOptions, Tokenizer};
 
@@ -40,7 +41,6 @@ pub struct Prompt {
 impl Chat {
     pub fn load(source: &Source, config: &ModelConfig) -> Result<Self> {
         let path = source.require("tokenizer.json")?;
-        let tokenizer_text = read_up_to(LARGEST_TOKENIZER, &path)?;
         let tokenizer_config = source.json("tokenizer_config.json")?.unwrap_or_default();
         let template = Template::new(source.template(&tokenizer_config)?, &tokenizer_config)
             .with_context(|| format!("the chat template of {} is not valid", source.name()))?;
@@ -48,10 +48,7 @@ impl Chat {
         ensure!(frame.contains('\u{e000}'), "the chat template of {} leaves out the user's message", source.name());
 
         let rows = config.vocabulary;
-        let tokenizer = bounded::run(TOKENIZER_LIMITS, move || parse_tokenizer(&tokenizer_text, &frame, rows))
-            .with_context(|| format!("cannot read {}", path.display()))?;
-        let drawable = tokenizer.get_vocab(true).map(|(_, id)| id as usize + 1).max().unwrap_or(0);
-        check_fit(drawable as u64, rows)?;
+        let (tokenizer, drawable) = read_tokenizer(&path, frame, rows)?;
         let added = tokenizer.get_added_vocabulary().get_added_tokens_decoder();
         let special_tokens = added.filter(|(_, token)| token.special).map(|(id, token)| (id, token.content)).collect();
 
@@ -120,11 +117,16 @@ impl Chat {
         text.or_else(|| self.tokenizer.id_to_token(token)).unwrap_or_default()
     }
 
+    /// Special tokens in it stay text.
+    pub fn tokens(&self, text: &str) -> Result<Vec<u32>> {
+        self.encode(text, true)
+    }
+
     /// `text` as the model would have written it, with the token that ends its turn.
     pub fn completion(&self, text: &str) -> Result<Vec<u32>> {
         // Of several end tokens, the template closes a turn with one.
         let closing = self.prompt("", false)?.tokens.into_iter().rfind(|token| self.stop_tokens.contains(token));
-        Ok([self.encode(text, true)?, vec![closing.unwrap_or(self.stop_tokens[0])]].concat())
+        Ok([self.tokens(text)?, vec![closing.unwrap_or(self.stop_tokens[0])]].concat())
     }
 
     /// The stretch of `text` between the template's last special token before the message and its first after.
@@ -142,14 +144,33 @@ impl Chat {
     }
 
     fn encode(&self, text: &str, specials_are_text: bool) -> Result<Vec<u32>> {
-        let options = EncodeOptions::no_specials()
-            .with_encode_special_tokens(specials_are_text)
-            .without_padding()
-            .without_truncation();
-        let encodings =
-            self.tokenizer.encode(text, &options).wait().map_err(|error| anyhow!("cannot tokenise: {error}"))?;
-        Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
+        encode(&self.tokenizer, text, specials_are_text)
     }
+}
+
+/// From text to tokens by a `tokenizer.json` alone. `rows` is the size of the model's vocabulary.
+pub fn plain_tokenizer(path: &Path, rows: usize) -> Result<impl Fn(&str) -> Result<Vec<u32>>> {
+    let (tokenizer, _) = read_tokenizer(path, String::new(), rows)?;
+    Ok(move |text: &str| encode(&tokenizer, text, true))
+}
+
+fn encode(tokenizer: &Tokenizer, text: &str, specials_are_text: bool) -> Result<Vec<u32>> {
+    let options = EncodeOptions::no_specials()
+        .with_encode_special_tokens(specials_are_text)
+        .without_padding()
+        .without_truncation();
+    let encodings = tokenizer.encode(text, &options).wait().map_err(|error| anyhow!("cannot tokenise: {error}"))?;
+    Ok(encodings.iter().flat_map(|encoding| encoding.ids()).copied().collect())
+}
+
+/// The tokenizer, and how many ids it has.
+fn read_tokenizer(path: &Path, frame: String, rows: usize) -> Result<(Tokenizer, usize)> {
+    let text = read_up_to(LARGEST_TOKENIZER, path)?;
+    let tokenizer = bounded::run(TOKENIZER_LIMITS, move || parse_tokenizer(&text, &frame, rows))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    let ids = tokenizer.get_vocab(true).map(|(_, id)| id as usize + 1).max().unwrap_or(0);
+    check_fit(ids as u64, rows)?;
+    Ok((tokenizer, ids))
 }
 
 /// `frame` is what the template puts around a message, and `rows` the size of the model's vocabulary.

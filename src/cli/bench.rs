@@ -1,20 +1,22 @@
 //! `uopsd bench`.
 
 use super::output::Output;
-use super::{choose_device, open_engine};
+use super::{choose_device, open_engine, options};
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
-use clap::{Arg, ArgAction, ArgMatches, Command, builder::RangedU64ValueParser};
+use clap::{Arg, ArgAction, ArgMatches, Command, builder::ArgPredicate, builder::RangedU64ValueParser};
 use serde_json::json;
+use std::path::PathBuf;
 use std::sync::Arc;
-use uopsd::bench::{Bench, Shape, Timed, peaks::Peaks, profile::Profile};
-use uopsd::core::settings::Settings;
+use uopsd::bench::{Bench, Sampled, Shape, Timed, peaks::Peaks, profile::Profile, replay};
+use uopsd::core::settings::{Settings, SpeculativeTokens};
+use uopsd::formats::source::Source;
 use uopsd::kernel::Engine;
-use uopsd::sample::BLOCK;
+use uopsd::rollout::Request;
 
-const USED: [&str; 6] = ["model", "device", "weights", "memory", "kernels", "rank"];
 /// Enough target tokens to warm up the kernels for long batches.
 const WARM_UP_TOKENS: usize = 72;
+const PROFILED_TOKENS: usize = 16;
 
 pub fn command() -> Command {
     let count = |name, least: u64, help| {
@@ -27,32 +29,57 @@ pub fn command() -> Command {
     let command = Command::new("bench")
         .about("Time prefill, decode and the update; --model random:Qwen3-1.7B needs no download")
         .args([
-            count("batch", 1, "Rows decoded from one shared prompt").default_value("8"),
+            count("batch", 1, "Rollouts, which share one prompt unless they are replayed").default_value("8"),
             count("prompt-tokens", 2, "The prompt's length").default_value("64"),
-            count("new-tokens", 1, "Tokens for each row, and for each target").default_value("64"),
-            count("update-targets", 0, "Targets in the update; 0 leaves it out [default: one for every 8 rows]"),
+            count("new-tokens", 1, "Tokens for each rollout and each target; a replayed one may have fewer")
+                .default_value("64")
+                .default_value_if("replay", ArgPredicate::IsPresent, "1024"),
+            count("update-targets", 0, "Targets in the update; 0 leaves it out [default: one for every 8 rollouts]"),
+            options::path(
+                "replay",
+                "FILE",
+                "Completions to replay, with their lengths and the drafts that they accept",
+            )
+            .long("replay")
+            .conflicts_with("prompt-tokens"),
+            options::path("tokenizer", "FILE", "The tokenizer.json for --replay [default: the model's]")
+                .long("tokenizer")
+                .requires("replay"),
             Arg::new("profile").long("profile").action(ArgAction::SetTrue).help("Also time each shader"),
         ]);
-    Settings::default().add_flags(command, |key| USED.contains(&key))
+    Settings::default()
+        .add_flags(command, |key| ["model", "rank"].contains(&key) || options::DEVICE_KEYS.contains(&key))
 }
 
 pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
-    let settings = Settings::default().with_flags(matches)?;
+    let mut settings = Settings::default().with_flags(matches)?;
     let [batch, prompt_tokens, new_tokens] =
         ["batch", "prompt-tokens", "new-tokens"].map(|name| *matches.get_one::<usize>(name).expect("it has a default"));
-    let shape = Shape {
-        batch,
-        prompt_tokens,
-        new_tokens,
-        targets: matches.get_one("update-targets").copied().unwrap_or(batch.div_ceil(8)),
-    };
+    let targets = matches.get_one("update-targets").copied().unwrap_or(batch.div_ceil(8));
+    let source = Source::new(&settings.model)?;
+    let config = source.config()?;
+    let replayed = matches.get_one::<PathBuf>("replay").map(|file| {
+        let tokenizer =
+            matches.get_one::<PathBuf>("tokenizer").cloned().map_or_else(|| source.require("tokenizer.json"), Ok)?;
+        replay::requests(file, &tokenizer, config.vocabulary, batch, new_tokens)
+    });
+    let replayed = replayed.transpose()?;
+    let synthetic = Shape::of_one_prompt(batch, prompt_tokens, new_tokens, targets);
+    let shape = replayed.as_ref().map_or(synthetic, |requests| Shape::of_requests(requests, targets));
+    // What follows random tokens repeats itself, which would flatter the drafts.
+    if replayed.is_none() && !Settings::given(matches).contains(&"speculative_tokens") {
+        settings.speculative_tokens = SpeculativeTokens::UpTo(0);
+    }
+    let (prompt_tokens, new_tokens) = (shape.sampling.prompt_tokens, shape.sampling.new_tokens);
     let engine = open_engine(choose_device(&settings)?, &settings)?;
     let (gpu, is_profiled) = (engine.device().gpu.as_ref(), matches.get_flag("profile"));
     ensure!(gpu.is_some() || !is_profiled, "--profile times shaders, and the CPU runs none");
     let peaks = Peaks::measure(&engine)?;
 
-    let mut bench = Bench::load(&engine, settings.clone(), shape)?;
-    bench.sample(&engine, new_tokens.min(BLOCK / 4))?;
+    let mut bench = Bench::new(&engine, &config, || source.checkpoint(), settings.clone(), shape)?;
+    let requests = replayed.unwrap_or_else(|| vec![bench.synthetic_request()]);
+    let batch: usize = requests.iter().map(|request| request.rollouts).sum();
+    bench.sample(&engine, &requests, 2)?;
     bench.update(
         &engine,
         if new_tokens < WARM_UP_TOKENS { shape.targets } else { 1 },
@@ -60,19 +87,19 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     )?;
     engine.device().release_unused()?;
     gpu.inspect(|gpu| gpu.reset_peak());
-    let [prefill, decode] = bench.sample(&engine, new_tokens)?;
+    let Sampled { prefill, decode, decode_bytes, counts } = bench.sample(&engine, &requests, new_tokens)?;
     let update = bench.update(&engine, shape.targets, new_tokens)?;
     let peak_bytes = gpu.map(|gpu| gpu.peak_bytes());
 
-    let matmul_share = |flops: f64, timed: Timed| flops / timed.seconds / peaks.matmul_flops_per_second;
-    let (prefill_share, decode_share) =
-        (matmul_share(bench.prefill_flops(), prefill), matmul_share(bench.decode_flops(), decode));
-    let update_share = update.map(|update| matmul_share(bench.update_flops(), update));
-    let bandwidth_share = gpu.map(|_| bench.decode_bytes() / decode.seconds / peaks.bandwidth_bytes_per_second);
+    let matmul_share = |timed: Timed| timed.flops / timed.seconds / peaks.matmul_flops_per_second;
+    let (prefill_share, decode_share) = (matmul_share(prefill), matmul_share(decode));
+    let update_share = update.map(matmul_share);
+    let bandwidth_share = gpu.map(|_| decode_bytes / decode.seconds / peaks.bandwidth_bytes_per_second);
     let record = json!({
         "model": settings.model, "device": engine.device().info.to_string(),
         "batch": batch, "prompt_tokens": prompt_tokens, "new_tokens": new_tokens, "update_targets": shape.targets,
         "prefill_tokens_per_second": prefill.rate(), "decode_tokens_per_second": decode.rate(),
+        "sampled_tokens": counts.drawn_tokens, "decode_steps": counts.decode_steps, "kv_cache": bench.plan.sampling.kv_cache,
         "update_tokens_per_second": update.map(|update| update.rate()),
         "step_seconds": prefill.seconds + decode.seconds + update.map_or(0.0, |update| update.seconds),
         "peak_device_bytes": peak_bytes, "planned_bytes": bench.plan.peak_bytes,
@@ -86,6 +113,9 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     let of_bandwidth =
         bandwidth_share.map_or(String::new(), |share| format!(", {:.0}% of the bandwidth", 100.0 * share));
     let mut lines = vec![line("prefill", prefill, prefill_share), line("decode", decode, decode_share) + &of_bandwidth];
+    let [accepted, rows] =
+        [counts.drawn_tokens, counts.decode_rows].map(|count| count as f64 / counts.decode_steps as f64);
+    lines.extend((rows > 1.0).then(|| format!("drafts  {accepted:.2} tokens a decode step, from {rows:.2} rows")));
     lines.extend(update.zip(update_share).map(|(update, share)| line("update", update, share)));
     lines.push(format!(
         "peaks   {:.0} GFLOP/s, {:.1} GB/s",
@@ -96,10 +126,17 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
         format!("memory  {} at most; the plan said {}", ByteSize(bytes), ByteSize(bench.plan.peak_bytes as u64))
     }));
     output.result(&record, lines.join("\n"));
-    if is_profiled { profile(&engine, &mut bench, shape, peaks, output) } else { Ok(()) }
+    if is_profiled { profile(&engine, &mut bench, &requests, shape, peaks, output) } else { Ok(()) }
 }
 
-fn profile(engine: &Engine, bench: &mut Bench, shape: Shape, peaks: Peaks, output: Output) -> Result<()> {
+fn profile(
+    engine: &Engine,
+    bench: &mut Bench,
+    requests: &[Request],
+    shape: Shape,
+    peaks: Peaks,
+    output: Output,
+) -> Result<()> {
     let profile = Arc::new(Profile::default());
     let observed = engine.observed(profile.clone());
     let report = |phase: &str| {
@@ -124,9 +161,9 @@ fn profile(engine: &Engine, bench: &mut Bench, shape: Shape, peaks: Peaks, outpu
             );
         }
     };
-    bench.sample(&observed, shape.new_tokens.min(2 * BLOCK))?;
+    bench.sample(&observed, requests, PROFILED_TOKENS)?;
     report("prefill and the first decode steps");
-    if bench.update(&observed, shape.targets, shape.new_tokens)?.is_some() {
+    if bench.update(&observed, shape.targets, shape.sampling.new_tokens)?.is_some() {
         report("update");
     }
     Ok(())

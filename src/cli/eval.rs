@@ -10,7 +10,7 @@ use uopsd::core::run::{RunFolder, RunKind, RunWriter};
 use uopsd::core::settings::{PerFile, Settings};
 use uopsd::experiment::{Experiment, Start};
 
-const USED: [&str; 12] = [
+const USED: [&str; 13] = [
     "model",
     "adapter",
     "eval_problems",
@@ -19,6 +19,7 @@ const USED: [&str; 12] = [
     "top_p",
     "top_k",
     "seed",
+    "force_answers",
     "eval_samples",
     "eval_temperature",
     "eval_max_new_tokens",

@@ -7,7 +7,7 @@ use uopsd::core::run::RunFolder;
 use uopsd::core::settings::{Preset, Settings, name_of};
 
 pub const COLUMN_KEYS: [&str; 3] = ["problem_column", "answer_column", "solution_column"];
-pub const DEVICE_KEYS: [&str; 4] = ["device", "weights", "memory", "kernels"];
+pub const DEVICE_KEYS: [&str; 6] = ["device", "weights", "memory", "kernels", "kv_cache", "speculative_tokens"];
 
 pub fn path(id: &'static str, shown: &'static str, help: &'static str) -> Arg {
     Arg::new(id).value_name(shown).value_parser(value_parser!(PathBuf)).help(help)

@@ -7,7 +7,7 @@ use clap::{Arg, ArgMatches, Command};
 use indicatif::ProgressBar;
 use uopsd::Settings;
 
-const USED: [&str; 13] = [
+const USED: [&str; 15] = [
     "model",
     "adapter",
     "student_thinking",
@@ -15,6 +15,8 @@ const USED: [&str; 13] = [
     "weights",
     "memory",
     "kernels",
+    "kv_cache",
+    "speculative_tokens",
     "rollouts",
     "temperature",
     "top_p",

@@ -4,11 +4,13 @@ mod capacity;
 mod cuda;
 mod failure;
 mod list;
+mod readback;
 mod table;
 
 pub use cuda::{CUDA_FEATURES, check_toolkit as check_cuda_toolkit};
 pub use failure::{DeviceFailure, device_error};
 pub use list::{DeviceInfo, DeviceKind, Features, choose, list};
+pub use readback::Readback;
 pub use table::Table;
 
 use anyhow::{Context, Result};
@@ -111,8 +113,7 @@ impl Gpu {
     }
 
     pub fn read<T: Pod>(&self, handle: &Handle) -> Result<Vec<T>> {
-        self.readbacks.fetch_add(1, Relaxed);
-        Ok(bytemuck::pod_collect_to_vec(&self.client.read_one(handle.clone()).map_err(device_error)?[..]))
+        self.start_reading(handle).wait()
     }
 
     pub fn wait(&self) -> Result<()> {

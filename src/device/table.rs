@@ -1,7 +1,6 @@
 //! Small arrays that steer an op: token ids, positions, page lists.
 
-use super::Device;
-use anyhow::Result;
+use super::{Device, Readback};
 use bytemuck::Pod;
 use cubecl::{bytes::Bytes, server::Handle};
 
@@ -18,15 +17,24 @@ impl<T: Pod + Send + Sync> Table<T> {
 
     pub fn set(&mut self, device: &Device, values: Vec<T>) {
         assert_eq!(values.len(), self.host.len());
-        if let Some(gpu) = &device.gpu {
-            gpu.client.write(&self.handle(), Bytes::from_elems(values.clone()));
-        }
-        self.host = values;
+        self.set_start(device, values);
     }
 
-    /// The values after an op has written to the table.
-    pub fn read(&self, device: &Device) -> Result<Vec<T>> {
-        device.gpu.as_ref().map_or_else(|| Ok(self.host.clone()), |gpu| gpu.read(&self.handle()))
+    /// The entries after `values` stay as they are.
+    pub fn set_start(&mut self, device: &Device, values: Vec<T>) {
+        self.host[..values.len()].copy_from_slice(&values);
+        if let Some(gpu) = &device.gpu {
+            let rest = size_of_val(&self.host[values.len()..]);
+            gpu.client.write(&self.handle().offset_end(rest as u64), Bytes::from_elems(values));
+        }
+    }
+
+    /// The values after the work that has been queued so far.
+    pub fn read<'a>(&self, device: &'a Device) -> Readback<'a, T> {
+        match &device.gpu {
+            Some(gpu) => gpu.start_reading(&self.handle()),
+            None => Readback::ready(self.host.clone()),
+        }
     }
 
     pub fn handle(&self) -> Handle {

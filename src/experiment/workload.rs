@@ -78,7 +78,7 @@ impl Lengths {
             self.evaluation.map(|(count, tokens)| load(count, samples, tokens, settings.eval_max_new_tokens()));
         let Some(lengths) = &self.training else {
             let sampling = evaluation.expect("there is something to do");
-            return Workload { format: settings.weights, rank, sampling, evaluation: None, update: None };
+            return Workload::of_sampling(settings, rank, sampling);
         };
 
         let Needs { rollouts, targets: (targets, target), loss, .. } = settings.needs();
@@ -98,6 +98,6 @@ impl Lengths {
             teacher_tokens: teacher_tokens.min(config.context),
             teacher_has_adapter: settings.teacher_ema < 1.0,
         };
-        Workload { format: settings.weights, rank, sampling, evaluation, update: Some(update) }
+        Workload { evaluation, update: Some(update), ..Workload::of_sampling(settings, rank, sampling) }
     }
 }

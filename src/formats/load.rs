@@ -4,8 +4,8 @@ use super::checkpoint::{Checkpoint, EMBEDDING, HEAD, Rows, check_finite};
 use super::source::Source;
 use crate::device::Device;
 use crate::model::config::ModelConfig;
-use crate::model::decoder::{Decoder, Layer};
 use crate::model::layout::{Axis, QKV, Stack};
+use crate::model::{decoder::Decoder, layer::Layer};
 use crate::ops::{activate::Norm, rope::angle_table, weight::Weight};
 use anyhow::{Context, Result};
 use burn::tensor::Tensor;
@@ -36,7 +36,7 @@ impl Decoder {
             layers: (0..config.layers)
                 .map(|layer| loader.layer(&format!("model.layers.{layer}.")))
                 .collect::<Result<_>>()?,
-            final_norm: loader.norm("model.", &["norm"], Axis::flat(config.hidden))?,
+            final_norm: loader.norm("model.", "norm", Axis::flat(config.hidden))?,
             angles: angle_table(device, config.heads, &config.rope_frequencies, positions),
             config: config.clone(),
         };
@@ -56,11 +56,10 @@ impl Loader<'_> {
     fn layer(&self, prefix: &str) -> Result<Layer> {
         let (config, stacks) = (self.config, Stack::of_layer(self.config));
         let hidden = Axis::flat(config.hidden);
-        let head_norm = || self.norm(prefix, &["self_attn.q_norm", "self_attn.k_norm"], Axis::of_heads(config, 1));
         Ok(Layer {
-            attention_norm: self.norm(prefix, &["input_layernorm"], hidden)?,
-            head_norm: config.head_norm.then(head_norm).transpose()?,
-            mlp_norm: self.norm(prefix, &["post_attention_layernorm"], hidden)?,
+            attention_norm: self.norm(prefix, "input_layernorm", hidden)?,
+            head_norm: config.head_norm.then(|| self.head_norm(prefix)).transpose()?,
+            mlp_norm: self.norm(prefix, "post_attention_layernorm", hidden)?,
             qkv_bias: config.qkv_bias.then(|| self.bias(prefix, &stacks[QKV])).transpose()?,
             weights: stacks.iter().map(|stack| self.weight(prefix, stack)).collect::<Result<_>>()?,
         })
@@ -97,16 +96,42 @@ impl Loader<'_> {
         Ok(self.device.upload(bias, [1, stack.shape()[0]]))
     }
 
-    /// A row of gains for each name.
-    fn norm(&self, prefix: &str, names: &[&str], axis: Axis) -> Result<Norm> {
-        let mut gains = vec![0.0; names.len() * axis.padded()];
-        for (name, row) in names.iter().zip(gains.chunks_mut(axis.padded())) {
-            axis.pad(&self.checkpoint.floats(&format!("{prefix}{name}.weight"), &[axis.size()])?, row);
-        }
-        Ok(Norm {
-            gain: self.device.upload(gains, [names.len(), axis.padded()]),
+    fn norm(&self, prefix: &str, name: &str, axis: Axis) -> Result<Norm> {
+        Ok(self.uploaded(&[self.gains(prefix, name, axis)?], axis))
+    }
+
+    /// The queries' gains, then the keys'.
+    fn head_norm(&self, prefix: &str) -> Result<Norm> {
+        let axis = Axis::of_heads(self.config, 1);
+        let mut queries = self.gains(prefix, "self_attn.q_norm", axis)?;
+        let mut keys = self.gains(prefix, "self_attn.k_norm", axis)?;
+        smooth_keys(&mut queries, &mut keys);
+        Ok(self.uploaded(&[queries, keys], axis))
+    }
+
+    fn gains(&self, prefix: &str, name: &str, axis: Axis) -> Result<Vec<f32>> {
+        self.checkpoint.floats(&format!("{prefix}{name}.weight"), &[axis.size()])
+    }
+
+    fn uploaded(&self, rows: &[Vec<f32>], axis: Axis) -> Norm {
+        let mut gains = vec![0.0; rows.len() * axis.padded()];
+        rows.iter().zip(gains.chunks_mut(axis.padded())).for_each(|(row, padded)| axis.pad(row, padded));
+        Norm {
+            gain: self.device.upload(gains, [rows.len(), axis.padded()]),
             width: axis.size(),
             epsilon: self.config.epsilon,
-        })
+        }
+    }
+}
+
+/// A few large gains make outliers in Qwen3's keys, which would leave their neighbours no int8 precision. This moves
+/// the size of each pair of channels that RoPE mixes to the queries. It is a power of two, so no score changes.
+fn smooth_keys(queries: &mut [f32], keys: &mut [f32]) {
+    let half = keys.len() / 2;
+    for pair in (0..half).map(|channel| [channel, half + channel]) {
+        let size = keys[pair[0]].abs().max(keys[pair[1]].abs()).log2().round().clamp(-16.0, 16.0).exp2();
+        for channel in pair {
+            (queries[channel], keys[channel]) = (queries[channel] * size, keys[channel] / size);
+        }
     }
 }

@@ -1,8 +1,9 @@
-//! The variants chosen for a device, remembered for its driver and these shaders.
+//! What autotuning has found on a device, remembered for its driver and these shaders.
 
 use super::{Choice, compose::TEMPLATES};
 use crate::device::DeviceInfo;
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::path::{Path, PathBuf};
@@ -29,11 +30,13 @@ pub struct SavedChoices {
     /// A hash of the device, its driver and the shaders.
     made_for: String,
     by_kernel: BTreeMap<String, Tuned>,
+    /// Other timings that decide how work is batched.
+    #[serde(default)]
+    measurements: BTreeMap<String, Value>,
 }
 
 pub struct Choices {
-    made_for: String,
-    by_kernel: BTreeMap<String, Tuned>,
+    known: SavedChoices,
     file: Option<PathBuf>,
     /// Whether anything was tuned since the engine started.
     pub has_tuned: bool,
@@ -45,40 +48,55 @@ impl Choices {
         let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(identity);
         let made_for = format!("{}-{hash:016x}", info.api);
         let file = folder.map(|folder| folder.join(format!("kernels-{made_for}.json")));
-        Self { made_for, by_kernel: file.as_deref().and_then(read).unwrap_or_default(), file, has_tuned: false }
+        let known = SavedChoices { made_for, ..file.as_deref().and_then(read).unwrap_or_default() };
+        Self { known, file, has_tuned: false }
     }
 
     pub fn saved(&self) -> SavedChoices {
-        SavedChoices { made_for: self.made_for.clone(), by_kernel: self.by_kernel.clone() }
+        self.known.clone()
     }
 
     pub fn restore(&mut self, saved: SavedChoices) {
-        if saved.made_for == self.made_for {
-            self.by_kernel.extend(saved.by_kernel);
+        if saved.made_for == self.known.made_for {
+            self.known.by_kernel.extend(saved.by_kernel);
+            self.known.measurements.extend(saved.measurements);
         }
     }
 
     pub fn get(&self, key: &str) -> Option<Choice> {
-        self.by_kernel.get(key).map(|tuned| tuned.choice)
+        self.known.by_kernel.get(key).map(|tuned| tuned.choice)
+    }
+
+    pub fn measurement(&self, key: &str) -> Option<&Value> {
+        self.known.measurements.get(key)
     }
 
     pub fn is_hopeless(&self, family: KernelFamily) -> bool {
-        let measured = self.by_kernel.values().flat_map(|tuned| &tuned.slowdowns).filter(|(other, _)| *other == family);
+        let measured =
+            self.known.by_kernel.values().flat_map(|tuned| &tuned.slowdowns).filter(|(other, _)| *other == family);
         let slowdowns: Vec<f64> = measured.map(|&(_, slowdown)| slowdown).collect();
         slowdowns.len() >= HOPELESS_KERNELS && slowdowns.iter().all(|&slowdown| slowdown >= HOPELESS_SLOWDOWN)
     }
 
-    /// A cache that cannot be written only costs the next run its tuning.
     pub fn insert(&mut self, key: String, tuned: Tuned) {
-        self.by_kernel.insert(key.clone(), tuned.clone());
+        self.remember(|saved| drop(saved.by_kernel.insert(key.clone(), tuned.clone())));
+    }
+
+    pub fn insert_measurement(&mut self, key: String, value: Value) {
+        self.remember(|saved| drop(saved.measurements.insert(key.clone(), value.clone())));
+    }
+
+    /// Other processes add to the file too. If it cannot be written, that only costs the next run its autotuning.
+    fn remember(&mut self, add: impl Fn(&mut SavedChoices)) {
+        add(&mut self.known);
         if let Some(file) = &self.file {
             let mut saved = read(file).unwrap_or_default();
-            saved.insert(key, tuned);
+            add(&mut saved);
             replace(file, &serde_json::to_vec_pretty(&saved).expect("choices are plain data")).ok();
         }
     }
 }
 
-fn read(file: &Path) -> Option<BTreeMap<String, Tuned>> {
+fn read(file: &Path) -> Option<SavedChoices> {
     serde_json::from_slice(&std::fs::read(file).ok()?).ok()
 }

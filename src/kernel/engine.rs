@@ -3,11 +3,12 @@
 use super::choices::{Choices, SavedChoices, default_cache_folder};
 use super::dispatch::{Action, Compiled, Product};
 use super::program::Recording;
-use super::{Choice, Constants, Dispatch, Shader, Variant};
+use super::{Choice, Constants, Dispatch, Params, Shader, Variant};
 use crate::device::{Device, Gpu, device_error};
 use anyhow::{Result, ensure};
 use burn::tensor::Tensor;
 use cubecl::server::Handle;
+use serde::{Serialize, de::DeserializeOwned};
 use std::collections::HashMap;
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
@@ -50,7 +51,7 @@ pub struct Engine {
     pub(super) tuning_watcher: Option<Arc<TuningWatcher>>,
 }
 
-/// Is told `true` before a kernel is tuned and `false` after. An error from it ends the work.
+/// Is told `true` before autotuning and `false` after, in pairs that may nest. An error from it ends the work.
 pub type TuningWatcher = dyn Fn(bool) -> Result<()> + Send + Sync;
 
 pub(super) struct Shared {
@@ -69,8 +70,7 @@ pub struct Launch {
     pub constants: Constants,
     pub groups: usize,
     pub buffers: Vec<Handle>,
-    /// The fields of the shader's `Params` after `first_group`.
-    pub params: Vec<u32>,
+    pub params: Params,
     pub flops: usize,
     /// Read or written in device memory.
     pub bytes: usize,
@@ -114,6 +114,28 @@ impl Engine {
         self.shared.choices.lock().unwrap().restore(saved);
     }
 
+    /// What `measure` found when it was first asked for `key` on this device. It is kept and saved as choices are.
+    pub fn measured_once<T: Serialize + DeserializeOwned>(
+        &self,
+        key: String,
+        measure: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        let key = format!("{key} among {:?}", self.shared.options.family);
+        let known = self.shared.choices.lock().unwrap().measurement(&key).and_then(|value| T::deserialize(value).ok());
+        if let Some(known) = known {
+            return Ok(known);
+        }
+        self.tell_of_tuning(true)?;
+        let measured = measure()?;
+        self.tell_of_tuning(false)?;
+        self.shared.choices.lock().unwrap().insert_measurement(key, serde_json::to_value(&measured)?);
+        Ok(measured)
+    }
+
+    pub(super) fn tell_of_tuning(&self, is_tuning: bool) -> Result<()> {
+        self.tuning_watcher.iter().try_for_each(|watcher| watcher(is_tuning))
+    }
+
     pub fn device(&self) -> &Device {
         &self.shared.device
     }
@@ -137,6 +159,7 @@ impl Engine {
     /// Workgroups are independent, so cutting the grid into several dispatches changes no arithmetic.
     pub fn launch(&self, choice: Choice, launch: Launch) -> Result<()> {
         let compiled = self.compiled(launch.shader, choice.variant, launch.constants)?;
+        let params = compiled.shader.pack(&launch.params)?;
         let seconds = (launch.flops + launch.bytes) as f64 * choice.seconds_per_work;
         let fitting = (launch.groups as f64 * self.shared.options.submission_seconds / seconds) as usize;
         let most_groups = launch.groups.div_ceil(launch.groups.div_ceil(fitting.clamp(1, MOST_GROUPS)));
@@ -148,7 +171,7 @@ impl Engine {
                     compiled: compiled.clone(),
                     groups: groups as u32,
                     bindings: launch.buffers.iter().cloned().map(Handle::binding).collect(),
-                    params: [&[first_group as u32], &launch.params[..]].concat(),
+                    params: [&[first_group as u32], &params[..]].concat(),
                 },
                 buffers: launch.buffers.clone(),
                 variant: choice.variant,

@@ -1,10 +1,11 @@
-//! Composing, launching, recording and tuning shaders.
+//! Composing, launching, recording and autotuning shaders.
 
 mod choices;
 mod compose;
 pub mod cuda;
 mod dispatch;
 mod engine;
+mod params;
 mod program;
 mod tune;
 
@@ -12,5 +13,7 @@ pub use choices::SavedChoices;
 pub use compose::{Constants, Shader};
 pub use dispatch::{Action, Dispatch, Product};
 pub use engine::{Engine, EngineOptions, Launch, Observer, TooLarge};
-pub use program::Program;
+pub(crate) use params::params;
+pub use params::{Param, Params};
+pub use program::{Program, ScratchPool};
 pub use tune::{Choice, Exercise, Kernel, Size, Tolerance, Variant};

@@ -6,10 +6,13 @@ use anyhow::Result;
 use cubecl::{client::Graph, server::Handle};
 use std::sync::{Arc, Mutex};
 
+/// The buffers of programs' intermediate results. Programs run one at a time, so those of one pool share them.
 #[derive(Default)]
+pub struct ScratchPool(Vec<Handle>);
+
 pub(super) struct Recording {
     dispatches: Vec<Dispatch>,
-    scratch: Vec<Handle>,
+    scratch: ScratchPool,
 }
 
 impl Recording {
@@ -18,16 +21,16 @@ impl Recording {
         self.dispatches.push(Dispatch { buffers: Vec::new(), ..dispatch });
     }
 
-    /// Reuses a buffer that no tensor holds any more, so that all layers share one layer's worth.
+    /// Reuses the smallest buffer that no tensor holds any more, so that all layers share one layer's worth.
     pub fn scratch(&mut self, gpu: &Gpu, bytes: usize) -> Handle {
-        if let Some(free) = self.scratch.iter().find(|handle| handle.size_in_used() == bytes as u64 && handle.can_mut())
-        {
-            return free.clone();
+        let fitting = self.scratch.0.iter().filter(|handle| handle.size_in_used() >= bytes as u64 && handle.can_mut());
+        if let Some(free) = fitting.min_by_key(|handle| handle.size_in_used()) {
+            return free.clone().offset_end(free.size_in_used() - bytes as u64);
         }
         let handle = gpu.allocate(bytes);
         // Until the runtime has bound it, it holds extra references that `can_mut` would count. A failure shows later.
         gpu.client.flush().ok();
-        self.scratch.push(handle.clone());
+        self.scratch.0.push(handle.clone());
         handle
     }
 }
@@ -41,11 +44,12 @@ pub struct Program {
 
 impl Program {
     /// Notes the dispatches of `work` without running them. It must not read anything back.
-    pub fn record(engine: &Engine, work: impl FnOnce(&Engine) -> Result<()>) -> Result<Self> {
-        let recording = Arc::new(Mutex::new(Recording::default()));
+    pub fn record(engine: &Engine, pool: &mut ScratchPool, work: impl FnOnce(&Engine) -> Result<()>) -> Result<Self> {
+        let recording = Arc::new(Mutex::new(Recording { dispatches: Vec::new(), scratch: std::mem::take(pool) }));
         work(&Engine { recording: Some(recording.clone()), ..engine.clone() })?;
-        let dispatches = std::mem::take(&mut recording.lock().unwrap().dispatches);
-        Ok(Self { graphs: Vec::new(), dispatches })
+        let mut recording = recording.lock().unwrap();
+        *pool = std::mem::take(&mut recording.scratch);
+        Ok(Self { graphs: Vec::new(), dispatches: std::mem::take(&mut recording.dispatches) })
     }
 
     /// Its FLOPs and bytes together.

@@ -1,7 +1,7 @@
 //! Choosing a kernel's variant: the fastest on this device, among those that match the plain form on it.
 
 use super::engine::TooLarge;
-use super::{Constants, Engine, Program, choices::Tuned};
+use super::{Constants, Engine, Program, ScratchPool, choices::Tuned};
 use crate::device::Features;
 use anyhow::{Result, bail, ensure};
 use burn::tensor::Tensor;
@@ -123,13 +123,12 @@ impl Engine {
         if !std::mem::replace(&mut self.shared.choices.lock().unwrap().has_tuned, true) {
             (self.shared.options.notify)("Checking and timing shaders as they are first used; later runs skip this.");
         }
-        let tell = |is_tuning| self.tuning_watcher.iter().try_for_each(|watcher| watcher(is_tuning));
-        tell(true)?;
+        self.tell_of_tuning(true)?;
         let tuned = Engine { recording: None, observer: None, forced: None, ..self.clone() }.tune(kernel)?;
         let choice = tuned.choice;
         self.shared.choices.lock().unwrap().insert(key, tuned);
         self.device().release_unused()?;
-        tell(false)?;
+        self.tell_of_tuning(false)?;
         Ok(Some(choice))
     }
 
@@ -225,8 +224,9 @@ impl Engine {
     fn time(&self, kernel: &dyn Kernel, variant: Variant, exercise: &mut Exercise) -> Result<Timing> {
         let forced = self.forcing(kernel, variant);
         let mut timed = |repeats: usize, replays: usize| -> Result<Timing> {
-            let mut program =
-                Program::record(&forced, |engine| (0..repeats).try_for_each(|_| exercise(engine).map(drop)))?;
+            let mut program = Program::record(&forced, &mut ScratchPool::default(), |engine| {
+                (0..repeats).try_for_each(|_| exercise(engine).map(drop))
+            })?;
             let mut best = f64::INFINITY;
             for _ in 0..=replays {
                 self.device().wait()?;

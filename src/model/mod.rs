@@ -1,8 +1,8 @@
 //! The network: its shape, the decoder with its backward pass, and LoRA.
 
 pub mod adapter;
-pub mod backward;
 pub mod config;
 pub mod decoder;
+pub mod layer;
 pub mod layout;
 pub mod lora;

@@ -43,6 +43,8 @@ struct Board {
     status: Status,
     /// While a kernel is tuned, when that began and the phase to go back to.
     tuning: Option<(Instant, Phase)>,
+    /// Timing a pass may tune its kernels on the way.
+    tuning_depth: usize,
     tuning_seconds: f64,
     phase_started: Instant,
     last_published: Instant,
@@ -77,6 +79,7 @@ impl Monitor {
                 ..Status::default()
             },
             tuning: None,
+            tuning_depth: 0,
             tuning_seconds: 0.0,
             phase_started: now,
             last_published: now,
@@ -140,9 +143,12 @@ impl Monitor {
     /// Time spent on tuning is left out of the rates.
     fn tune(&self, is_tuning: bool) -> Result<()> {
         let mut board = self.board();
-        if is_tuning {
+        board.tuning_depth = if is_tuning { board.tuning_depth + 1 } else { board.tuning_depth - 1 };
+        if board.tuning.is_none() {
             board.tuning = Some((Instant::now(), std::mem::replace(&mut board.status.phase, Phase::Tuning)));
-        } else if let Some((started, phase)) = board.tuning.take() {
+        } else if board.tuning_depth == 0
+            && let Some((started, phase)) = board.tuning.take()
+        {
             let spent = started.elapsed();
             board.status.phase = phase;
             board.tuning_seconds += spent.as_secs_f64();

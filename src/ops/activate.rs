@@ -2,9 +2,9 @@
 
 use super::inputs::Inputs;
 use super::plain::{Rows, alongside, gradient_through, joined};
-use super::{ALIGNMENT, RANK_ALIGNMENT, bits, words};
+use super::{ALIGNMENT, RANK_ALIGNMENT};
 use crate::device::{Features, handle_of};
-use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant};
+use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::silu};
 use uopsd_core::settings::KernelFamily::{Direct, Subgroup};
@@ -50,7 +50,7 @@ pub fn activate(engine: &Engine, activation: Activation, x: &Tensor<2>, factor: 
     let values = (kind != Kind::Identity).then(|| engine.output([rows, width]));
     let low = factor.map(|_| engine.output([rows, rank]));
     let buffers = [Some(x), norm.map(|norm| &norm.gain), values.as_ref(), factor, low.as_ref()];
-    let [mean_weight, epsilon] = norm.map_or([0; 2], Norm::params);
+    let [mean_weight, epsilon] = norm.map_or([0.0; 2], Norm::params);
     let launch = Launch {
         shader: "activate",
         constants: vec![
@@ -60,7 +60,7 @@ pub fn activate(engine: &Engine, activation: Activation, x: &Tensor<2>, factor: 
         ],
         groups: rows.div_ceil(choice.variant.rows) * (rank / RANK_ALIGNMENT).max(1),
         buffers: buffers.into_iter().flatten().map(handle_of).collect(),
-        params: words([rows, width / 4, rank / 4, mean_weight, epsilon]),
+        params: params! { rows, quads: width / 4, rank_quads: rank / 4, mean_weight, epsilon },
         flops: 2 * rows * width * rank,
         bytes: 4 * (rows * (x_width + width) + rank * width),
     };
@@ -108,7 +108,7 @@ pub fn norm_backward(
         constants: Vec::new(),
         groups: rows,
         buffers: [x, &norm.gain, out_gradient, bypass.unwrap_or(x), &gradient].map(handle_of).into(),
-        params: words([width / 4, mean_weight, epsilon, bypass.is_some().into()]),
+        params: params! { quads: width / 4, mean_weight, epsilon, has_bypass: bypass.is_some() },
         flops: 0,
         bytes: 16 * rows * width,
     };
@@ -126,7 +126,7 @@ pub fn swiglu_backward(engine: &Engine, x: &Tensor<2>, out_gradient: &Tensor<2>)
         constants: Vec::new(),
         groups: (rows * width / 4).div_ceil(choice.variant.lanes),
         buffers: [x, out_gradient, &gradient].map(handle_of).into(),
-        params: words([rows, width / 4]),
+        params: params! { rows, quads: width / 4 },
         flops: 0,
         bytes: 20 * rows * width,
     };
@@ -136,8 +136,8 @@ pub fn swiglu_backward(engine: &Engine, x: &Tensor<2>, out_gradient: &Tensor<2>)
 
 impl Norm {
     /// A shader's `mean_weight` and `epsilon`.
-    pub(super) fn params(&self) -> [usize; 2] {
-        [bits(1.0 / self.width as f32), bits(self.epsilon)]
+    pub(super) fn params(&self) -> [f32; 2] {
+        [1.0 / self.width as f32, self.epsilon]
     }
 
     pub(super) fn random(inputs: &mut Inputs, shape: [usize; 2]) -> Self {

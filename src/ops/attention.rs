@@ -1,15 +1,13 @@
 //! Causal grouped-query attention within sequences that lie end to end, and its gradient.
 
-use super::heads::{Heads, Place};
+use super::heads::{Heads, Position};
 use super::inputs::Inputs;
 use super::plain::{Rows, alongside, gradient_through, joined};
-use super::{bits, words};
 use crate::device::{Features, Table, handle_of, host_tensor};
-use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant};
+use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant, params};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::softmax};
 use cubecl::server::Handle;
-use std::ops::Range;
 use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Tiled};
 
 /// Queries that the plain form scores at once, which bounds its memory and skips most masked pairs.
@@ -27,14 +25,14 @@ impl From<Tensor<2>> for Attended {
     }
 }
 
-pub fn attention(engine: &Engine, heads: Heads, qkv: &Tensor<2>, places: &Table<Place>) -> Result<Attended> {
+pub fn attention(engine: &Engine, heads: Heads, qkv: &Tensor<2>, positions: &Table<Position>) -> Result<Attended> {
     let Some(choice) = engine.choose(&Attention { heads })? else {
-        return Ok(joined(sequences(places), |rows| plain(heads, rows.of(qkv))).into());
+        return Ok(joined(sequences(positions), |rows| plain(heads, rows.of(qkv))).into());
     };
     let rows = qkv.dims()[0];
     let (out, log_sums) = (engine.output([rows, heads.query_width()]), engine.scratch(4 * rows * heads.queries));
     let pass = Pass { shader: "attention/forward", own_heads: heads.queries, products: 2 };
-    pass.launch(engine, choice, heads, places, vec![handle_of(qkv), handle_of(&out), log_sums.clone()])?;
+    pass.launch(engine, choice, heads, positions, vec![handle_of(qkv), handle_of(&out), log_sums.clone()])?;
     Ok(Attended { out, log_sums: Some(log_sums) })
 }
 
@@ -43,12 +41,12 @@ pub fn attention_backward(
     engine: &Engine,
     heads: Heads,
     qkv: &Tensor<2>,
-    places: &Table<Place>,
+    positions: &Table<Position>,
     attended: &Attended,
     out_gradient: &Tensor<2>,
 ) -> Result<Tensor<2>> {
     let Some(choice) = engine.choose(&AttentionBackward { heads })? else {
-        return Ok(joined(sequences(places), |rows| {
+        return Ok(joined(sequences(positions), |rows| {
             gradient_through(rows.of(qkv), rows.of(out_gradient), |qkv| plain(heads, qkv))
         }));
     };
@@ -61,34 +59,43 @@ pub fn attention_backward(
         engine,
         choice,
         heads,
-        places,
+        positions,
         [vec![handle_of(qkv), handle_of(&attended.out)], shared.clone()].concat(),
     )?;
     let pass = Pass { shader: "attention/key_value_gradient", own_heads: heads.key_values, products: 4 };
-    pass.launch(engine, choice, heads, places, [vec![handle_of(qkv)], shared].concat())?;
+    pass.launch(engine, choice, heads, positions, [vec![handle_of(qkv)], shared].concat())?;
     Ok(gradient)
 }
 
-fn sequences(places: &Table<Place>) -> Vec<Rows> {
-    let starts = places.host.iter().enumerate().filter(|(_, place)| place.position == 0);
-    starts.map(|(start, place)| Rows(start..start + place.remaining as usize + 1)).collect()
+fn sequences(positions: &Table<Position>) -> Vec<Rows> {
+    let starts = positions.host.iter().enumerate().filter(|(_, position)| position.index == 0);
+    starts.map(|(start, position)| Rows(start..start + position.remaining as usize + 1)).collect()
 }
 
 fn plain(heads: Heads, qkv: Tensor<2>) -> Tensor<2> {
-    let (length, [queries, keys, values]) = (qkv.dims()[0], heads.split(&qkv));
-    let blocks = (0..length).step_by(PLAIN_BLOCK).map(|first| Rows(first..length.min(first + PLAIN_BLOCK)));
+    let [queries, keys, values] = heads.split(&qkv);
+    attend_causally(heads, queries, [keys, values])
+}
+
+/// The plain form for one sequence, whose last tokens the queries are.
+pub(super) fn attend_causally(heads: Heads, queries: Tensor<2>, keys_and_values: [Tensor<2>; 2]) -> Tensor<2> {
+    let rows = queries.dims()[0];
+    let earlier = keys_and_values[0].dims()[0] - rows;
+    let blocks = (0..rows).step_by(PLAIN_BLOCK).map(|first| Rows(first..rows.min(first + PLAIN_BLOCK)));
     joined(blocks.collect(), |block| {
-        let Range { start: first, end } = block.0;
+        let (first, end) = (earlier + block.0.start, earlier + block.0.end);
         let masked = |query: usize| (0..end).map(move |key| if key <= query { 0.0 } else { f32::MIN });
-        let mask = (first..end).flat_map(|query| std::iter::repeat_n(query, heads.group()).flat_map(masked));
-        let mask = alongside(&qkv, host_tensor(mask.collect(), [(end - first) * heads.group(), end]));
-        let seen = [&keys, &values].map(|all| all.clone().narrow(0, 0, end));
-        attend_plain(heads, block.of(&queries), seen, Some(mask))
+        let mask = (end - first > 1).then(|| {
+            let mask = (first..end).flat_map(|query| std::iter::repeat_n(query, heads.group()).flat_map(masked));
+            alongside(&queries, host_tensor(mask.collect(), [(end - first) * heads.group(), end]))
+        });
+        let seen = keys_and_values.each_ref().map(|all| all.clone().narrow(0, 0, end));
+        attend_plain(heads, block.of(&queries), seen, mask)
     })
 }
 
 /// `mask` is added to the scores, and has a row for each query and head of a group.
-pub(super) fn attend_plain(
+fn attend_plain(
     heads: Heads,
     queries: Tensor<2>,
     keys_and_values: [Tensor<2>; 2],
@@ -116,18 +123,18 @@ impl Pass {
         engine: &Engine,
         choice: Choice,
         heads: Heads,
-        places: &Table<Place>,
+        positions: &Table<Position>,
         buffers: Vec<Handle>,
     ) -> Result<()> {
-        let rows = places.host.len();
-        let pairs: usize = places.host.iter().map(|place| place.position as usize + 1).sum();
+        let rows = positions.host.len();
+        let pairs: usize = positions.host.iter().map(|position| position.index as usize + 1).sum();
         let slices = if choice.variant.family == Direct { 1 } else { 8 };
         let launch = Launch {
             shader: self.shader,
             constants: [heads.constants(), vec![("slices", slices)]].concat(),
             groups: rows.div_ceil(choice.variant.rows) * self.own_heads,
-            buffers: [vec![places.handle()], buffers].concat(),
-            params: words([rows, bits(heads.scale())]),
+            buffers: [vec![positions.handle()], buffers].concat(),
+            params: params! { rows, scale: heads.scale() },
             flops: 2 * self.products * pairs * heads.query_width(),
             bytes: 4 * rows * (heads.qkv_width() + heads.query_width()),
         };
@@ -140,11 +147,11 @@ fn direct_variant(features: &Features) -> Variant {
     Variant::new(Direct, features.widest_subgroup.clamp(8, 32), 32, 32)
 }
 
-/// Three sequences of `qkv`, and their places.
-fn random_batch(inputs: &mut Inputs, engine: &Engine, heads: Heads) -> (Tensor<2>, Table<Place>) {
+/// Three sequences of `qkv`, and their positions.
+fn random_batch(inputs: &mut Inputs, engine: &Engine, heads: Heads) -> (Tensor<2>, Table<Position>) {
     let lengths = [inputs.count(71, |scale| 128 * scale.min(8)), inputs.count(2, |_| 1), inputs.count(35, |_| 31)];
-    let places = Table::new(engine.device(), Place::packed(lengths));
-    (inputs.tensor([places.host.len(), heads.qkv_width()], 2.0), places)
+    let positions = Table::new(engine.device(), Position::packed(lengths));
+    (inputs.tensor([positions.host.len(), heads.qkv_width()], 2.0), positions)
 }
 
 #[derive(Debug)]
@@ -159,8 +166,8 @@ impl Kernel for Attention {
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
         let heads = self.heads;
-        let (qkv, places) = random_batch(&mut Inputs::new(engine, size), engine, heads);
-        Ok(Box::new(move |engine| Ok(vec![attention(engine, heads, &qkv, &places)?.out])))
+        let (qkv, positions) = random_batch(&mut Inputs::new(engine, size), engine, heads);
+        Ok(Box::new(move |engine| Ok(vec![attention(engine, heads, &qkv, &positions)?.out])))
     }
 }
 
@@ -176,10 +183,10 @@ impl Kernel for AttentionBackward {
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
         let (heads, mut inputs) = (self.heads, Inputs::new(engine, size));
-        let (qkv, places) = random_batch(&mut inputs, engine, heads);
-        let gradient = inputs.tensor([places.host.len(), heads.query_width()], 1e-8);
-        let attended = attention(engine, heads, &qkv, &places)?;
-        Ok(Box::new(move |engine| Ok(vec![attention_backward(engine, heads, &qkv, &places, &attended, &gradient)?])))
+        let (qkv, positions) = random_batch(&mut inputs, engine, heads);
+        let gradient = inputs.tensor([positions.host.len(), heads.query_width()], 1e-8);
+        let attended = attention(engine, heads, &qkv, &positions)?;
+        Ok(Box::new(move |engine| Ok(vec![attention_backward(engine, heads, &qkv, &positions, &attended, &gradient)?])))
     }
 
     /// It starts from the forward pass's results, which may be a cooperative variant's.

@@ -1,9 +1,8 @@
 //! A read of one buffer and nothing else: the yardstick for ops that memory limits.
 
 use super::inputs::Inputs;
-use super::words;
 use crate::device::{Features, handle_of};
-use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant};
+use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::Tensor;
 
@@ -25,7 +24,7 @@ pub fn stream(engine: &Engine, source: &Tensor<2>) -> Result<Tensor<2>> {
         constants: vec![("run", RUN)],
         groups: rows,
         buffers: [source, &sums].map(handle_of).into(),
-        params: words([]),
+        params: params! {},
         flops: 0,
         bytes: 4 * rows * STREAM_WIDTH,
     };

@@ -1,9 +1,9 @@
 //! Drawing a token from each row of logits: temperature, top-k, top-p, and a uniform number.
 
+use super::ALIGNMENT;
 use super::inputs::Inputs;
-use super::{ALIGNMENT, bits, words};
 use crate::device::{Device, Features, Table, handle_of, host_tensor, host_values};
-use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant};
+use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant, params};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::log_softmax};
 use bytemuck::{Pod, Zeroable};
@@ -42,20 +42,28 @@ pub struct Drawn {
     pub logprob: f32,
 }
 
-/// The device's side of several steps' draws, so that they can be read back together.
+/// How one row's token is chosen.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Pick {
+    /// By this uniform number in [0, 1).
+    Sampled(f32),
+    Greedy,
+    /// Only its log-probability is wanted.
+    Given(u32),
+}
+
+/// The device's side of a pass's draws.
 pub struct Draws {
-    pub sampling: Sampling,
-    pub vocabulary: Vocabulary,
-    /// Each row's latest token.
-    pub tokens: Table<i32>,
-    /// Step by step, a line for each row.
+    sampling: Sampling,
+    vocabulary: Vocabulary,
+    picks: Vec<Pick>,
+    /// As the shader reads them.
+    packed_picks: Table<[f32; 2]>,
     pub drawn: Table<Drawn>,
-    /// For each row, its uniform number and its line of `drawn`.
-    dice: Table<[f32; 2]>,
 }
 
 impl Draws {
-    pub fn new(device: &Device, sampling: Sampling, vocabulary: Vocabulary, rows: usize, steps: usize) -> Self {
+    pub fn new(device: &Device, sampling: Sampling, vocabulary: Vocabulary, rows: usize) -> Self {
         let is_greedy = sampling.temperature == 0.0;
         let top_k = if sampling.top_k == 0 { usize::MAX } else { sampling.top_k }.min(vocabulary.drawable);
         Self {
@@ -65,19 +73,24 @@ impl Draws {
                 Sampling { top_k, ..sampling }
             },
             vocabulary,
-            tokens: Table::new(device, vec![0; rows]),
-            drawn: Table::new(device, vec![Drawn::zeroed(); rows * steps]),
-            dice: Table::new(device, vec![[0.0; 2]; rows]),
+            picks: Vec::new(),
+            packed_picks: Table::new(device, vec![[0.0; 2]; rows]),
+            drawn: Table::new(device, vec![Drawn::zeroed(); rows]),
         }
     }
 
-    /// Gives each row its number in [0, 1) for `step`.
-    pub fn roll(&mut self, device: &Device, step: usize, uniforms: &[f32]) {
-        // Greedy takes the first of tied tokens.
-        let spread = f32::from(self.sampling.temperature > 0.0);
-        let lines = step * uniforms.len()..;
-        self.dice
-            .set(device, uniforms.iter().zip(lines).map(|(uniform, line)| [spread * uniform, line as f32]).collect());
+    /// One for each row.
+    pub fn set(&mut self, device: &Device, mut picks: Vec<Pick>) {
+        if self.sampling.temperature == 0.0 {
+            picks.iter_mut().filter(|pick| matches!(pick, Pick::Sampled(_))).for_each(|pick| *pick = Pick::Greedy);
+        }
+        let packed = |pick: &Pick| match *pick {
+            Pick::Sampled(uniform) => [uniform, -1.0],
+            Pick::Greedy => [0.0, -2.0],
+            Pick::Given(token) => [0.0, token as f32],
+        };
+        self.packed_picks.set(device, picks.iter().map(packed).collect());
+        self.picks = picks;
     }
 
     pub fn draw(&mut self, engine: &Engine, logits: &Tensor<2>) -> Result<()> {
@@ -91,8 +104,15 @@ impl Draws {
             shader: "draw",
             constants: Vec::new(),
             groups: rows,
-            buffers: vec![handle_of(logits), self.dice.handle(), self.tokens.handle(), self.drawn.handle()],
-            params: words([width / 4, head_rows, drawable, bits(self.inverse_temperature()), top_k, bits(top_p)]),
+            buffers: vec![handle_of(logits), self.packed_picks.handle(), self.drawn.handle()],
+            params: params! {
+                quads: width / 4,
+                vocabulary: head_rows,
+                drawable,
+                inverse_temperature: self.inverse_temperature(),
+                top_k,
+                top_p,
+            },
             flops: 0,
             // Without a short list, each bit of a floor is a pass over the row.
             bytes: 4 * rows * width * if top_k <= choice.variant.lanes { 2 } else { 66 },
@@ -105,20 +125,24 @@ impl Draws {
     }
 
     fn draw_plain(&mut self, logits: &Tensor<2>) {
-        let draw_row = |(row, &[uniform, _]): (usize, &[f32; 2])| {
+        let draw_row = |(row, pick): (usize, &Pick)| {
             let row = logits.clone().slice([row..row + 1, 0..self.vocabulary.head_rows]);
             let logprobs = host_values(&log_softmax(row, 1));
-            let token = self.pick(&logprobs[..self.vocabulary.drawable], uniform);
+            let drawable = &logprobs[..self.vocabulary.drawable];
+            let token = match *pick {
+                Pick::Sampled(uniform) => self.sample(drawable, uniform),
+                // The first of tied tokens.
+                Pick::Greedy => {
+                    (0..drawable.len()).min_by(|&left, &right| drawable[right].total_cmp(&drawable[left])).unwrap_or(0)
+                }
+                Pick::Given(token) => token as usize,
+            };
             Drawn { token: token as f32, logprob: logprobs[token] }
         };
-        let drawn: Vec<Drawn> = self.dice.host.par_iter().enumerate().map(draw_row).collect();
-        for (row, drawn) in drawn.into_iter().enumerate() {
-            self.tokens.host[row] = drawn.token as i32;
-            self.drawn.host[self.dice.host[row][1] as usize] = drawn;
-        }
+        self.drawn.host = self.picks.par_iter().enumerate().map(draw_row).collect();
     }
 
-    fn pick(&self, logits: &[f32], uniform: f32) -> usize {
+    fn sample(&self, logits: &[f32], uniform: f32) -> usize {
         let descending = |left: &f32, right: &f32| right.total_cmp(left);
         let kth = *logits.to_vec().select_nth_unstable_by(self.sampling.top_k - 1, descending).1;
         let mut kept: Vec<f32> = logits.iter().copied().filter(|&logit| logit >= kth).collect();
@@ -163,8 +187,13 @@ impl Kernel for Draw {
         let used = if matches!(size, Size::Check(_)) { &settings[..] } else { &settings[..1] };
         let mut all_draws = Vec::new();
         for &(temperature, top_k, top_p) in used {
-            let mut draws = Draws::new(device, Sampling { temperature, top_k, top_p }, vocabulary, rows, 1);
-            draws.roll(device, 0, &(0..rows).map(|_| inputs.rng.random()).collect::<Vec<f32>>());
+            let mut draws = Draws::new(device, Sampling { temperature, top_k, top_p }, vocabulary, rows);
+            let pick = |row| match row % 5 {
+                3 => Pick::Greedy,
+                4 => Pick::Given(inputs.rng.random_range(0..drawable as u32)),
+                _ => Pick::Sampled(inputs.rng.random()),
+            };
+            draws.set(device, (0..rows).map(pick).collect());
             all_draws.push(draws);
         }
         Ok(Box::new(move |engine| {

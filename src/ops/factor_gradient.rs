@@ -1,9 +1,9 @@
 //! The gradient of a LoRA factor.
 
 use super::inputs::Inputs;
-use super::{ALIGNMENT, RANK_ALIGNMENT, words};
+use super::{ALIGNMENT, RANK_ALIGNMENT};
 use crate::device::{Features, handle_of};
-use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant};
+use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::Tensor;
 use uopsd_core::settings::KernelFamily::{Direct, Tiled};
@@ -20,7 +20,7 @@ pub fn add_factor_gradient(engine: &Engine, gradient: &mut Tensor<2>, low: &Tens
         constants: Vec::new(),
         groups: rank / RANK_ALIGNMENT * (width / choice.variant.columns),
         buffers: [low, wide, gradient].map(handle_of).into(),
-        params: words([rows, width / 4, rank / 4]),
+        params: params! { rows, quads: width / 4, rank_quads: rank / 4 },
         flops: 2 * rows * width * rank,
         bytes: 4 * (rows * (width + rank) + 2 * rank * width),
     };

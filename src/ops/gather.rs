@@ -1,11 +1,11 @@
 //! Picking rows by id: from the embedding, or from activations.
 
+use super::ALIGNMENT;
 use super::inputs::Inputs;
 use super::plain::host_indices;
 use super::weight::Weight;
-use super::{ALIGNMENT, words};
 use crate::device::{Features, Table, handle_of};
-use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Variant};
+use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::Tensor;
 use cubecl::server::Handle;
@@ -68,7 +68,7 @@ impl Gather {
         width: usize,
     ) -> Result<Tensor<2>> {
         let rows = ids.host.len();
-        let (out, mut first_id) = (engine.output([rows, width]), 0);
+        let (out, mut first_id) = (engine.output([rows, width]), 0_usize);
         for (id_count, source) in parts {
             let launch = Launch {
                 shader: "gather",
@@ -78,7 +78,7 @@ impl Gather {
                 ],
                 groups: (rows * width / 8).div_ceil(choice.variant.lanes),
                 buffers: [vec![ids.handle()], source, vec![handle_of(&out)]].concat(),
-                params: words([rows, width / 8, first_id, id_count]),
+                params: params! { rows, octets: width / 8, first_id, id_count },
                 flops: 0,
                 bytes: 8 * rows * width,
             };

@@ -32,14 +32,14 @@ pub struct Loss {
     /// For each row: its loss, the student's entropy, the plain forward KL, and 0.
     pub(super) measures: Tensor<2>,
     /// With a teacher, for each row: its four likeliest ids, then their probabilities. Only three of each are set.
-    pub(super) favourites: Option<Tensor<2>>,
+    pub(super) top_tokens: Option<Tensor<2>>,
     /// Of the sum of the losses times their weights, for the student's input.
     pub gradient: Tensor<2>,
 }
 
 /// What was measured at one position.
 #[derive(Clone, Copy, Debug)]
-pub struct Position {
+pub struct TokenMetrics {
     pub loss: f32,
     /// The student's.
     pub entropy: f32,
@@ -51,7 +51,7 @@ pub struct TeacherView {
     /// KL(teacher ‖ student) over the whole vocabulary, with no cap.
     pub kl: f32,
     /// Its likeliest tokens, with their probabilities.
-    pub favourites: [(u32, f32); 3],
+    pub top_tokens: [(u32, f32); 3],
 }
 
 /// From the student's final hidden states. `weights` is a column.
@@ -68,14 +68,14 @@ pub fn loss(engine: &Engine, head: &Weight, student: Tensor<2>, against: Against
 }
 
 impl Loss {
-    pub fn positions(&self, device: &Device) -> Result<Vec<Position>> {
-        let favourites = self.favourites.as_ref().map(|favourites| device.read(favourites)).transpose()?;
-        let position = |(row, measures): (usize, &[f32])| Position {
+    pub fn positions(&self, device: &Device) -> Result<Vec<TokenMetrics>> {
+        let top_tokens = self.top_tokens.as_ref().map(|top_tokens| device.read(top_tokens)).transpose()?;
+        let position = |(row, measures): (usize, &[f32])| TokenMetrics {
             loss: measures[0],
             entropy: measures[1],
-            teacher: favourites.as_ref().map(|all| TeacherView {
+            teacher: top_tokens.as_ref().map(|all| TeacherView {
                 kl: measures[2],
-                favourites: [0, 1, 2].map(|place| (all[8 * row + place] as u32, all[8 * row + 4 + place])),
+                top_tokens: [0, 1, 2].map(|place| (all[8 * row + place] as u32, all[8 * row + 4 + place])),
             }),
         };
         Ok(device.read(&self.measures)?.chunks(4).enumerate().map(position).collect())
@@ -97,7 +97,7 @@ impl Loss {
             (measures.expect("the plain form ran"), gradient)
         };
         let (measures, gradients) = Rows::chunks_of(student).into_par_iter().map(of_chunk).unzip();
-        Self { measures: Tensor::cat(measures, 0), favourites: None, gradient: Tensor::cat(gradients, 0) }
+        Self { measures: Tensor::cat(measures, 0), top_tokens: None, gradient: Tensor::cat(gradients, 0) }
     }
 }
 

@@ -20,23 +20,24 @@ pub struct Heads {
 /// Where a row lies in its sequence and in the cache.
 #[derive(Clone, Copy, Debug, Pod, Zeroable)]
 #[repr(C)]
-pub struct Place {
-    pub position: u32,
+pub struct Position {
+    pub index: u32,
     /// Rows after this one in its sequence.
     pub remaining: u32,
     /// Negative for a row that is not cached.
     pub slot: i32,
 }
 
-impl Place {
+impl Position {
     pub const UNCACHED: i32 = -1;
+    pub const PADDING: Self = Self { index: 0, remaining: 0, slot: Self::UNCACHED };
 
-    /// The places of uncached sequences laid end to end.
+    /// The positions of uncached sequences laid end to end.
     pub fn packed(lengths: impl IntoIterator<Item = usize>) -> Vec<Self> {
         let sequence = |length: usize| {
-            (0..length as u32).map(move |position| Self {
-                position,
-                remaining: length as u32 - 1 - position,
+            (0..length as u32).map(move |index| Self {
+                index,
+                remaining: length as u32 - 1 - index,
                 slot: Self::UNCACHED,
             })
         };

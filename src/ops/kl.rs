@@ -1,11 +1,11 @@
 //! The distillation loss: a divergence between the teacher's and the student's next-token distributions.
 
+use super::ALIGNMENT;
 use super::head::{Loss, entropy};
 use super::inputs::Inputs;
 use super::plain::alongside;
-use super::{ALIGNMENT, bits, words};
 use crate::device::{Features, handle_of, host_tensor, host_values};
-use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant};
+use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant, params};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::log_softmax};
 use rayon::prelude::*;
@@ -60,10 +60,10 @@ impl Divergence {
         let kernel = self.kernel();
         let Some(choice) = engine.choose(&kernel)? else {
             let loss = Loss::plain(&student, weights, |rows, student| self.plain(rows.of(&teacher), student));
-            return Ok(Loss { favourites: Some(self.plain_favourites(&teacher)), ..loss });
+            return Ok(Loss { top_tokens: Some(self.plain_top_tokens(&teacher)), ..loss });
         };
         let [rows, width] = student.dims();
-        let (measures, favourites) = (engine.output([rows, 4]), engine.output([rows, 8]));
+        let (measures, top_tokens) = (engine.output([rows, 4]), engine.output([rows, 8]));
         let launch = Launch {
             shader: "kl",
             constants: vec![
@@ -72,20 +72,20 @@ impl Divergence {
                 ("top_k", usize::from(kernel.has_top_k)),
             ],
             groups: rows,
-            buffers: [&teacher, &student, weights, &measures, &favourites].map(handle_of).into(),
-            params: words([
-                width / 4,
-                self.vocabulary,
-                bits(self.temperature.recip()),
-                bits(self.cap.unwrap_or(f32::MAX)),
-                bits(self.beta),
-                self.top_k.unwrap_or(0),
-            ]),
+            buffers: [&teacher, &student, weights, &measures, &top_tokens].map(handle_of).into(),
+            params: params! {
+                quads: width / 4,
+                vocabulary: self.vocabulary,
+                inverse_temperature: self.temperature.recip(),
+                cap: self.cap.unwrap_or(f32::MAX),
+                beta: self.beta,
+                top_k: self.top_k.unwrap_or(0),
+            },
             flops: 0,
             bytes: 28 * rows * width,
         };
         engine.launch(choice, launch)?;
-        Ok(Loss { measures, favourites: Some(favourites), gradient: student })
+        Ok(Loss { measures, top_tokens: Some(top_tokens), gradient: student })
     }
 
     /// Each row's loss, then its entropy and its plain forward KL.
@@ -116,7 +116,7 @@ impl Divergence {
         (self.cap.into_iter().fold(terms, Tensor::clamp_max).sum_dim(1), others)
     }
 
-    fn plain_favourites(&self, teacher: &Tensor<2>) -> Tensor<2> {
+    fn plain_top_tokens(&self, teacher: &Tensor<2>) -> Tensor<2> {
         let [rows, width] = teacher.dims();
         let of_row = |row: &[f32]| {
             let (logits, mut best) = (&row[..self.vocabulary], [(0, LOWEST); 4]);
@@ -177,7 +177,7 @@ impl Kernel for Kl {
             for (student, cap) in students.iter().zip([None, Some(0.02)]) {
                 let divergence = Divergence { vocabulary, temperature: 1.1, cap, beta, top_k };
                 let loss = divergence.of_logits(engine, teacher.clone(), student.clone(), &weights)?;
-                results.extend([loss.measures, loss.gradient].into_iter().chain(loss.favourites));
+                results.extend([loss.measures, loss.gradient].into_iter().chain(loss.top_tokens));
             }
             Ok(results)
         }))

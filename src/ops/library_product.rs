@@ -3,9 +3,8 @@
 
 use super::linear::Direction;
 use super::weight::Shard;
-use super::words;
 use crate::device::handle_of;
-use crate::kernel::{Choice, Engine, Launch, Product};
+use crate::kernel::{Choice, Engine, Launch, Product, params};
 use anyhow::Result;
 use burn::tensor::{DType, Tensor};
 use burn_cubecl::ops::permute;
@@ -35,7 +34,7 @@ impl Block<'_> {
                     constants: vec![("packed", is_weight.into()), ("int8", is_weight.into())],
                     groups: (rows * width / 8).div_ceil(choice.variant.lanes),
                     buffers: [source, vec![out.clone()]].concat(),
-                    params: words([rows, width / 8, stride / 8, offset / 8]),
+                    params: params! { rows, octets: width / 8, source_stride: stride / 8, source_offset: offset / 8 },
                     flops: 0,
                     bytes: if is_weight { 3 } else { 6 } * rows * width,
                 };

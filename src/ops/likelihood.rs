@@ -1,11 +1,11 @@
 //! Cross-entropy on given tokens. With a row's weight as its advantage, it is also the policy gradient.
 
+use super::ALIGNMENT;
 use super::head::{Loss, entropy};
 use super::inputs::Inputs;
 use super::plain::host_indices;
-use super::{ALIGNMENT, bits, words};
 use crate::device::{Features, Table, handle_of};
-use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant};
+use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::log_softmax};
 use rand::RngExt;
@@ -42,12 +42,12 @@ impl Likelihood {
             constants: Vec::new(),
             groups: rows,
             buffers: vec![tokens.handle(), handle_of(&student), handle_of(weights), handle_of(&measures)],
-            params: words([width / 4, self.vocabulary, bits(self.temperature.recip())]),
+            params: params! { quads: width / 4, vocabulary: self.vocabulary, inverse_temperature: self.temperature.recip() },
             flops: 0,
             bytes: 12 * rows * width,
         };
         engine.launch(choice, launch)?;
-        Ok(Loss { measures, favourites: None, gradient: student })
+        Ok(Loss { measures, top_tokens: None, gradient: student })
     }
 }
 

@@ -1,13 +1,13 @@
 //! The product with a frozen weight, with LoRA's second product and a bias or residual added on the way out.
 
+use super::ALIGNMENT;
 use super::activate::Operand;
 use super::inputs::Inputs;
 use super::library_product::Block;
 use super::plain::times_transposed;
 use super::weight::{Weight, packed_bytes};
-use super::{ALIGNMENT, words};
 use crate::device::{Features, handle_of};
-use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant};
+use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::Tensor;
 use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Library, Subgroup, Tiled};
@@ -15,7 +15,6 @@ use uopsd_core::settings::WeightFormat;
 
 /// Row counts that are tuned separately. The last stands for all larger ones.
 const ROW_CLASSES: [usize; 8] = [1, 4, 8, 16, 32, 64, 128, MANY_ROWS];
-/// More than a decode step has.
 const MANY_ROWS: usize = 512;
 /// Outputs up to this wide may be too few to fill a GPU with large tiles.
 const NARROW: usize = 2048;
@@ -65,7 +64,6 @@ pub fn linear(
         // The shader does not read what is absent, but every binding needs a buffer.
         let (low, factor) = adapter.unwrap_or((x, x));
         let others = [low, factor, addend.unwrap_or(x), &out].map(handle_of);
-        let quads = [depth, x_offset, width, out_offset, addend_stride, rank].map(|entries| entries / 4);
         let (sources, work_depth) = if variant.family == Library {
             let block =
                 Block { x, x_offset, shape: [rows, shard_depth, columns], shard, format: weight.format, direction };
@@ -78,7 +76,18 @@ pub fn linear(
             constants: vec![("transposed", is_backward.into()), ("int8", (weight.format == WeightFormat::Int8).into())],
             groups: rows.div_ceil(variant.rows) * columns.div_ceil(variant.columns),
             buffers: [&sources[..], &others].concat(),
-            params: [words([rows, shard_depth, columns]), words(quads), words([addend.is_some().into()])].concat(),
+            params: params! {
+                rows,
+                depth: shard_depth,
+                columns,
+                x_stride: depth / 4,
+                x_offset: x_offset / 4,
+                out_stride: width / 4,
+                out_offset: out_offset / 4,
+                addend_stride: addend_stride / 4,
+                rank_quads: rank / 4,
+                has_addend: addend.is_some(),
+            },
             flops: 2 * rows * (work_depth + rank) * columns,
             bytes: packed_bytes(work_depth * columns, weight.format)
                 + 4 * (rows * (work_depth + columns) + rank * columns),

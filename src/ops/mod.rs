@@ -7,7 +7,6 @@ pub mod activate;
 pub mod attention;
 pub mod bandwidth;
 pub mod cache;
-pub mod decode_attention;
 pub mod draw;
 pub mod factor_gradient;
 pub mod gather;
@@ -18,6 +17,7 @@ pub mod kl;
 mod library_product;
 pub mod likelihood;
 pub mod linear;
+pub mod paged_attention;
 mod plain;
 pub mod rope;
 pub mod weight;
@@ -39,29 +39,21 @@ pub fn kernels(heads: Heads) -> Vec<Box<dyn Kernel>> {
     }
     kernels.extend(activate::Activate::regimes().map(|kernel| Box::new(kernel) as _));
     kernels.extend(kl::Kl::regimes().map(|kernel| Box::new(kernel) as _));
+    kernels
+        .extend(cache::CacheFormat::ALL.map(|format| Box::new(paged_attention::PagedAttention { heads, format }) as _));
     for normed in [false, true] {
         kernels.push(Box::new(rope::Rope { heads, normed }));
     }
-    kernels.extend::<[Box<dyn Kernel>; 10]>([
+    kernels.extend::<[Box<dyn Kernel>; 9]>([
         Box::new(gather::Gather { format: None }),
         Box::new(activate::NormBackward),
         Box::new(activate::SwigluBackward),
         Box::new(factor_gradient::FactorGradient),
         Box::new(attention::Attention { heads }),
         Box::new(attention::AttentionBackward { heads }),
-        Box::new(decode_attention::DecodeAttention { heads }),
         Box::new(likelihood::CrossEntropy),
         Box::new(draw::Draw),
         Box::new(bandwidth::Stream),
     ]);
     kernels
-}
-
-fn words<const N: usize>(values: [usize; N]) -> Vec<u32> {
-    values.map(|value| u32::try_from(value).expect("the memory plan keeps sizes within 32 bits")).into()
-}
-
-/// A float as one of `words`.
-fn bits(value: f32) -> usize {
-    value.to_bits() as usize
 }

@@ -2,22 +2,20 @@
 
 use super::activate::{Norm, rms_normalised};
 use super::cache::LayerCache;
-use super::heads::{Heads, Place};
+use super::heads::{Heads, Position};
 use super::inputs::Inputs;
 use super::plain::{Rows, alongside, gradient_through, host_indices, joined};
-use super::words;
 use crate::device::{Device, Features, Table, handle_of};
-use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Variant};
+use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::Tensor;
-use cubecl::server::Handle;
 
 /// What turning a batch's heads depends on.
 #[derive(Clone, Copy)]
 pub struct Rotation<'a> {
     pub heads: Heads,
     pub angles: &'a Tensor<2>,
-    pub places: &'a Table<Place>,
+    pub positions: &'a Table<Position>,
     /// Its gain has two rows: the queries' and the keys'.
     pub norm: Option<&'a Norm>,
 }
@@ -41,11 +39,11 @@ impl Rotation<'_> {
             let rotated = joined(Rows::chunks_of(qkv), |rows| self.plain(rows.of(qkv), &rows));
             if let Some(cache) = cache {
                 let [_, keys, values] = self.heads.split(&rotated);
-                cache.store_plain([keys, values], &self.places.host);
+                cache.store_plain([keys, values], &self.positions.host);
             }
             return Ok(rotated);
         };
-        self.launch(engine, choice, qkv, None, cache.map(|cache| cache.handles()))
+        self.launch(engine, choice, qkv, None, cache.as_deref())
     }
 
     pub fn backward(&self, engine: &Engine, qkv: &Tensor<2>, out_gradient: &Tensor<2>) -> Result<Tensor<2>> {
@@ -63,7 +61,8 @@ impl Rotation<'_> {
 
     fn plain(&self, qkv: Tensor<2>, part: &Rows) -> Tensor<2> {
         let (rows, width, half) = (qkv.dims()[0], self.heads.width(), self.heads.width() / 2);
-        let positions = host_indices(self.places.host[part.0.clone()].iter().map(|place| place.position as usize));
+        let positions =
+            host_indices(self.positions.host[part.0.clone()].iter().map(|position| position.index as usize));
         let angles = alongside(&qkv, self.angles.clone().select(0, positions).reshape([rows, 1, width]));
         let (cosines, sines) = (angles.clone().narrow(2, 0, half), angles.narrow(2, half, half));
         let turn = |part: Tensor<2>, gain_row: usize| {
@@ -87,7 +86,7 @@ impl Rotation<'_> {
         choice: Choice,
         qkv: &Tensor<2>,
         out_gradient: Option<&Tensor<2>>,
-        cache: Option<[Handle; 2]>,
+        cache: Option<&LayerCache>,
     ) -> Result<Tensor<2>> {
         let ([rows, width], out) = (qkv.dims(), engine.output(qkv.dims()));
         let (normed, backward) = (self.norm.is_some(), out_gradient.is_some());
@@ -100,13 +99,18 @@ impl Rotation<'_> {
             Some(&out),
         ];
         let tensors = tensors.into_iter().flatten().map(handle_of);
-        let [mean_weight, epsilon] = self.norm.map_or([0; 2], Norm::params);
+        let [mean_weight, epsilon] = self.norm.map_or([0.0; 2], Norm::params);
         let launch = Launch {
             shader: "rope",
-            constants: [self.heads.constants(), flags].concat(),
+            constants: [self.heads.constants(), flags, cache.map_or(Vec::new(), |cache| cache.format.constants())]
+                .concat(),
             groups: (rows * width / self.heads.width()).div_ceil(choice.variant.lanes),
-            buffers: [self.places.handle()].into_iter().chain(tensors).chain(cache.into_iter().flatten()).collect(),
-            params: words([rows, mean_weight, epsilon]),
+            buffers: [self.positions.handle()]
+                .into_iter()
+                .chain(tensors)
+                .chain(cache.into_iter().flat_map(LayerCache::handles))
+                .collect(),
+            params: params! { rows, mean_weight, epsilon },
             flops: 0,
             bytes: 8 * rows * width,
         };
@@ -126,16 +130,16 @@ impl Kernel for Rope {
         vec![Variant::of_lanes(64)]
     }
 
-    /// The write to the cache is checked with decode attention, which reads it.
+    /// The write to the cache is checked with paged attention, which reads it.
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
         let (heads, mut inputs) = (self.heads, Inputs::new(engine, size));
         let rows = inputs.count(21, |scale| 64 * scale);
         let angles = angle_table(engine.device(), heads, &inputs.values(heads.dim / 2), rows);
-        let places = Table::new(engine.device(), Place::packed([rows / 3, rows - rows / 3]));
+        let positions = Table::new(engine.device(), Position::packed([rows / 3, rows - rows / 3]));
         let norm = self.normed.then(|| Norm::random(&mut inputs, [2, heads.width()]));
         let [qkv, gradient] = [3.0, 1e-8].map(|scale| inputs.tensor([rows, heads.qkv_width()], scale));
         Ok(Box::new(move |engine| {
-            let rotation = Rotation { heads, angles: &angles, places: &places, norm: norm.as_ref() };
+            let rotation = Rotation { heads, angles: &angles, positions: &positions, norm: norm.as_ref() };
             Ok(vec![rotation.apply(engine, &qkv, None)?, rotation.backward(engine, &qkv, &gradient)?])
         }))
     }

@@ -6,19 +6,20 @@ mod sampling;
 mod sizes;
 mod update;
 
-pub use sampling::{SamplingLoad, SamplingPlan, graph_rows};
+pub use sampling::{ROW_BUCKETS, SamplingLimits, SamplingLoad, SamplingPlan, row_bucket};
 pub use update::{UpdateLoad, UpdatePlan};
 
 use crate::device::{DeviceInfo, DeviceKind};
 use crate::model::config::ModelConfig;
+use crate::ops::cache::CacheFormat;
 use anyhow::{Result, bail};
 use bytesize::ByteSize;
 use serde::Serialize;
 use sizes::Sizes;
 use std::fmt;
-use uopsd_core::settings::{MemorySize, WeightFormat};
+use uopsd_core::settings::{KvCacheChoice, MemorySize, Settings, WeightFormat};
 
-/// Without `--memory`, the update takes no more than sampling does, or than this, and recomputes layers to stay within it.
+/// Without `--memory`, the update takes no more than sampling does, or than this, by gradient checkpointing.
 const UPDATE_ALLOWANCE: usize = 3 << 29;
 
 /// The largest of each thing that a model will be asked to do.
@@ -27,6 +28,10 @@ pub struct Workload {
     pub format: WeightFormat,
     /// 0 for no adapter.
     pub rank: usize,
+    pub kv_cache: KvCacheChoice,
+    /// For each sequence.
+    pub speculative_tokens: usize,
+    pub forces_answers: bool,
     pub sampling: SamplingLoad,
     pub evaluation: Option<SamplingLoad>,
     pub update: Option<UpdateLoad>,
@@ -45,6 +50,8 @@ pub struct Plan {
     pub update: Option<UpdatePlan>,
     /// The longest sequence.
     pub positions: usize,
+    /// Whether `auto` took an int8 KV cache, as f16 would have limited the batch.
+    pub is_kv_cache_narrowed: bool,
 }
 
 /// Why a phase does not fit.
@@ -105,20 +112,35 @@ impl Plan {
 
 impl Planner<'_> {
     fn plan(&self, workload: &Workload, budget: usize) -> Result<Plan, Shortfall> {
+        let [wide, narrow] = CacheFormat::ALL.map(|format| self.plan_with(workload, format, budget));
+        let resident = |plan: &Result<Plan, _>| plan.as_ref().map_or(0, |plan| plan.sampling.resident_sequences);
+        match workload.kv_cache {
+            KvCacheChoice::Int8 => narrow,
+            KvCacheChoice::Auto if wide.is_err() || resident(&narrow) > resident(&wide) => {
+                narrow.map(|plan| Plan { is_kv_cache_narrowed: true, ..plan })
+            }
+            KvCacheChoice::Auto | KvCacheChoice::F16 => wide,
+        }
+    }
+
+    fn plan_with(&self, workload: &Workload, kv_cache: CacheFormat, budget: usize) -> Result<Plan, Shortfall> {
         let sizes = Sizes::of(self.config, workload.format, workload.rank, self.device);
         let sampled = [Some(workload.sampling), workload.evaluation]
             .into_iter()
             .flatten()
-            .map(|load| load.prompt_tokens + load.new_tokens);
+            .map(|load| load.prompt_tokens + load.new_tokens + sampling::CLOSING_TOKENS);
         // A reference is decoded and encoded again, which can lengthen it.
         let taught = workload.update.map(|load| 2 * load.longest());
         let positions = sampled.chain(taught).max().expect("there is sampling").min(self.config.context);
         let weight_bytes = sizes.weights + positions * sizes.angles;
         let room = budget.saturating_sub(weight_bytes + sizes.adapter);
 
-        let sampling = workload.sampling.plan(&sizes, room, usize::MAX)?;
+        let sampling = workload.sampling.plan(workload, &sizes, kv_cache, room, usize::MAX)?;
         // Evaluation has a higher limit, but its answers are about as long.
-        let evaluation = workload.evaluation.map(|load| load.plan(&sizes, room, sampling.pages)).transpose()?;
+        let evaluation = workload
+            .evaluation
+            .map(|load| load.plan(workload, &sizes, kv_cache, room, sampling.limits.pages))
+            .transpose()?;
         let sampling_bytes = sampling.bytes().max(evaluation.map_or(0, |plan| plan.bytes()));
         let wanted = if self.is_budget_given { room } else { sampling_bytes.max(UPDATE_ALLOWANCE) };
         let update = workload.update.map(|load| load.plan(&sizes, room, wanted)).transpose()?;
@@ -134,6 +156,7 @@ impl Planner<'_> {
             evaluation,
             update,
             positions,
+            is_kv_cache_narrowed: false,
         })
     }
 
@@ -170,6 +193,20 @@ impl Planner<'_> {
 }
 
 impl Workload {
+    /// With no evaluation and no update. `rank` is 0 for no adapter.
+    pub fn of_sampling(settings: &Settings, rank: usize, sampling: SamplingLoad) -> Self {
+        Self {
+            format: settings.weights,
+            rank,
+            kv_cache: settings.kv_cache,
+            speculative_tokens: settings.speculative_tokens.most(),
+            forces_answers: settings.force_answers,
+            sampling,
+            evaluation: None,
+            update: None,
+        }
+    }
+
     fn shortened(&self, new_tokens: usize, eval_new_tokens: usize) -> Self {
         let (saved, student_tokens) = (self.sampling.new_tokens - new_tokens, self.sampling.prompt_tokens + new_tokens);
         let update = |load: UpdateLoad| UpdateLoad {
@@ -199,7 +236,7 @@ fn shown(bytes: usize) -> String {
 impl fmt::Display for Plan {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut line = |name: &str, bytes: usize, note: &str| {
-            writeln!(formatter, "{}", format!("  {name:<20}{:>11}  {note}", shown(bytes)).trim_end())
+            writeln!(formatter, "{}", format!("  {name:<21}{:>11}  {note}", shown(bytes)).trim_end())
         };
         line("weights", self.weight_bytes, "")?;
         line(
@@ -209,16 +246,22 @@ impl fmt::Display for Plan {
         )?;
         for (phase, plan) in [("sampling", Some(self.sampling)), ("evaluation", self.evaluation)] {
             let Some(plan) = plan else { continue };
-            let note = format!("up to {} rollouts at once; {} at full length", plan.rows, plan.resident_rows);
-            line(&format!("{phase}: KV pool"), plan.kv_pool_bytes, &note)?;
+            let format = match plan.kv_cache {
+                CacheFormat::F16 => "",
+                CacheFormat::Int8 if self.is_kv_cache_narrowed => "; int8, as f16 would limit the batch",
+                CacheFormat::Int8 => "; int8",
+            };
+            let (sequences, resident) = (plan.limits.sequences, plan.resident_sequences);
+            let note = format!("up to {sequences} rollouts at once; {resident} at full length{format}");
+            line(&format!("{phase}: KV cache"), plan.kv_cache_bytes, &note)?;
             line("  activations", plan.activation_bytes, "")?;
         }
         if let Some(plan) = &self.update {
-            line("update: gradients", plan.gradient_bytes, "in the KV pool's place")?;
+            line("update: gradients", plan.gradient_bytes, "in the KV cache's place")?;
             line(
                 "  activations",
                 plan.activation_bytes,
-                &format!("at most {} layers recomputed", plan.recomputed_layers),
+                &format!("gradient checkpointing in at most {} layers", plan.recomputed_layers),
             )?;
         }
         line("peak", self.peak_bytes, &format!("of {}", shown(self.budget_bytes)))

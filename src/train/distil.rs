@@ -2,11 +2,11 @@
 
 use crate::device::Table;
 use crate::kernel::Engine;
-use crate::model::decoder::{Attend, Decoder, Pass};
+use crate::model::decoder::{Decoder, Pass};
 use crate::model::lora::Lora;
 use crate::ops::gather::{NO_ROW, gather};
-use crate::ops::head::{self, Against, Objective, Position};
-use crate::ops::heads::Place;
+use crate::ops::head::{self, Against, Objective, TokenMetrics};
+use crate::ops::heads::Position;
 use crate::plan::UpdatePlan;
 use anyhow::Result;
 use burn::tensor::Tensor;
@@ -27,12 +27,12 @@ pub struct Example {
 /// The sum over `examples` of each one's weight, as `weigh` makes it, times the mean of `value` over its positions.
 pub fn weighted_sum(
     examples: &[Example],
-    measured: &[Vec<Position>],
+    measured: &[Vec<TokenMetrics>],
     weigh: impl Fn(f64) -> f64,
-    value: impl Fn(&Position) -> f32,
+    value: impl Fn(&TokenMetrics) -> f32,
 ) -> f64 {
     let mean =
-        |positions: &[Position]| positions.iter().map(&value).map(f64::from).sum::<f64>() / positions.len() as f64;
+        |positions: &[TokenMetrics]| positions.iter().map(&value).map(f64::from).sum::<f64>() / positions.len() as f64;
     examples.iter().zip(measured).map(|(example, positions)| weigh(example.weight.into()) * mean(positions)).sum()
 }
 
@@ -49,7 +49,7 @@ pub struct Distiller<'a> {
 /// Examples after one of their prompts, laid end to end.
 struct Packed {
     tokens: Table<i32>,
-    places: Table<Place>,
+    positions: Table<Position>,
     /// The row that predicts each target token.
     scoring_rows: Vec<i32>,
 }
@@ -62,7 +62,7 @@ impl Distiller<'_> {
         examples: &[Example],
         gradients: &mut Lora,
         report: &mut dyn FnMut(f64) -> Result<()>,
-    ) -> Result<Vec<Vec<Position>>> {
+    ) -> Result<Vec<Vec<TokenMetrics>>> {
         let (mut rest, mut measured) = (examples, Vec::new());
         while !rest.is_empty() {
             let done = measured.len();
@@ -94,14 +94,14 @@ impl Distiller<'_> {
         examples: &[Example],
         gradients: &mut Lora,
         report: &mut dyn FnMut(f64) -> Result<()>,
-    ) -> Result<Vec<Position>> {
+    ) -> Result<Vec<TokenMetrics>> {
         let (engine, decoder) = (self.engine, self.decoder);
         let teacher_states = self.has_teacher().then(|| self.teacher_states(examples)).transpose()?;
         engine.device().release_unused()?;
         report(0.3)?;
 
         let packed = self.pack(examples, |example| &example.student_prompt);
-        let pass = Pass { engine, decoder, lora: Some(self.student), places: &packed.places };
+        let pass = Pass { engine, decoder, lora: Some(self.student), positions: &packed.positions };
         let (hidden, trace) = pass.traced_hidden(&packed.tokens, self.plan.kept_layers(packed.tokens.host.len()))?;
         report(0.5)?;
         let (positions, gradient) = self.loss(examples, teacher_states, hidden, &packed.scoring_rows)?;
@@ -117,8 +117,9 @@ impl Distiller<'_> {
     /// The teacher's final states at the scoring rows.
     fn teacher_states(&self, examples: &[Example]) -> Result<Tensor<2>> {
         let packed = self.pack(examples, |example| &example.teacher_prompt);
-        let pass = Pass { engine: self.engine, decoder: self.decoder, lora: self.teacher, places: &packed.places };
-        gather(self.engine, &[pass.hidden(&packed.tokens, Attend::Within)?], packed.scoring_rows)
+        let pass =
+            Pass { engine: self.engine, decoder: self.decoder, lora: self.teacher, positions: &packed.positions };
+        gather(self.engine, &[pass.hidden(&packed.tokens)?], packed.scoring_rows)
     }
 
     /// The measures at each position, and the gradient of `student`.
@@ -128,7 +129,7 @@ impl Distiller<'_> {
         teacher: Option<Tensor<2>>,
         student: Tensor<2>,
         scoring_rows: &[i32],
-    ) -> Result<(Vec<Position>, Tensor<2>)> {
+    ) -> Result<(Vec<TokenMetrics>, Tensor<2>)> {
         let (engine, decoder, device) = (self.engine, self.decoder, self.engine.device());
         let weighted_tokens = examples.iter().flat_map(|example| {
             example.target.iter().map(|&token| (token, example.weight / example.target.len() as f32))
@@ -174,6 +175,10 @@ impl Distiller<'_> {
             scoring_rows.extend((tokens.len() - target.len()) as i32..tokens.len() as i32);
         }
         let device = self.engine.device();
-        Packed { tokens: Table::new(device, tokens), places: Table::new(device, Place::packed(lengths)), scoring_rows }
+        Packed {
+            tokens: Table::new(device, tokens),
+            positions: Table::new(device, Position::packed(lengths)),
+            scoring_rows,
+        }
     }
 }

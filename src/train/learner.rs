@@ -6,7 +6,7 @@ use super::distil::{Distiller, Example, weighted_sum};
 use crate::device::Device;
 use crate::kernel::Engine;
 use crate::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder, lora::Lora};
-use crate::ops::head::{Objective, Position};
+use crate::ops::head::{Objective, TokenMetrics};
 use crate::plan::UpdatePlan;
 use anyhow::{Result, ensure};
 use burn::optim::{AdamW, AdamWConfig, AdamWState, Optimizer};
@@ -33,7 +33,7 @@ pub struct Gradient {
     /// Before clipping.
     pub norm: f64,
     /// For each position of each example.
-    pub measured: Vec<Vec<Position>>,
+    pub measured: Vec<Vec<TokenMetrics>>,
     factors: Vec<Tensor<2>>,
 }
 

@@ -4,10 +4,11 @@ use super::distil::{Example, weighted_sum};
 use super::learner::{Gradient, NotFinite};
 use super::{Trainer, examples, faults};
 use crate::chat::Chat;
-use crate::ops::head::{Objective, Position, TeacherView};
+use crate::ops::head::{Objective, TeacherView, TokenMetrics};
 use crate::policy::SamplingParams;
 use anyhow::{Result, ensure};
 use std::time::Instant;
+use uopsd_core::adaptive;
 use uopsd_core::problems::visited_at;
 use uopsd_core::run::{Phase, Round, StepRecord};
 use uopsd_core::vote::{Correction, Vote};
@@ -26,6 +27,7 @@ impl Trainer<'_> {
         let params = SamplingParams {
             round: Round::training(step),
             rollouts: settings.needs().rollouts,
+            is_adaptive: adaptive::applies(&monitor.steps(), settings),
             temperature: settings.temperature,
             max_new_tokens: settings.max_new_tokens,
             plan: experiment.plan.sampling,
@@ -37,7 +39,8 @@ impl Trainer<'_> {
         monitor.begin(Phase::Updating)?;
         let mut examples = examples::of_step(experiment, step, indices, &mut votes)?;
         faults::inject(step, self.engine.device(), &mut examples)?;
-        let mut record = StepRecord::of(step, &votes);
+        let missed_splits = params.is_adaptive.then(|| adaptive::missed_splits(&votes));
+        let mut record = StepRecord { missed_splits, ..StepRecord::of(step, &votes) };
         if let Some(gradient) = self.finite_gradient(examples::objective(experiment), &examples)? {
             describe_update(&mut record, &examples, &gradient);
             add_corrections(&mut votes, &examples, &gradient.measured, &experiment.chat)?;
@@ -78,7 +81,7 @@ impl Trainer<'_> {
 }
 
 fn describe_update(record: &mut StepRecord, examples: &[Example], gradient: &Gradient) {
-    let sum = |value: fn(&Position) -> f32| weighted_sum(examples, &gradient.measured, f64::abs, value);
+    let sum = |value: fn(&TokenMetrics) -> f32| weighted_sum(examples, &gradient.measured, f64::abs, value);
     let has_teacher = gradient.measured[0][0].teacher.is_some();
     (record.loss, record.grad_norm) = (Some(gradient.loss), Some(gradient.norm));
     record.kl = has_teacher.then(|| sum(|position| position.teacher.map_or(0.0, |view| view.kl)) / sum(|_| 1.0));
@@ -86,13 +89,18 @@ fn describe_update(record: &mut StepRecord, examples: &[Example], gradient: &Gra
     record.trained_tokens = examples.iter().map(|example| example.target.len()).sum();
 }
 
-fn add_corrections(votes: &mut [Vote], examples: &[Example], measured: &[Vec<Position>], chat: &Chat) -> Result<()> {
+fn add_corrections(
+    votes: &mut [Vote],
+    examples: &[Example],
+    measured: &[Vec<TokenMetrics>],
+    chat: &Chat,
+) -> Result<()> {
     // Four decimals are more than a view can show, and halve the file.
     let rounded = |value: f32| (value.max(0.0) * 1e4).round() / 1e4;
     for (example, positions) in examples.iter().zip(measured) {
         let views: Option<Vec<TeacherView>> = positions.iter().map(|position| position.teacher).collect();
         let Some(((vote, rollout), views)) = example.rollout.zip(views) else { continue };
-        let named = |view: &TeacherView| view.favourites.map(|(token, share)| (chat.token_name(token), rounded(share)));
+        let named = |view: &TeacherView| view.top_tokens.map(|(token, share)| (chat.token_name(token), rounded(share)));
         votes[vote].corrections.push(Correction {
             rollout,
             pieces: chat.pieces(&example.target)?,

@@ -6,13 +6,13 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Output};
 use std::sync::LazyLock;
 use uopsd::chat::Chat;
-use uopsd::core::settings::{KernelFamily, Settings, WeightFormat};
+use uopsd::core::settings::{KernelFamily, Settings, SpeculativeTokens};
 use uopsd::device::{self, Device, DeviceInfo, Features, host_tensor};
 use uopsd::formats::source::Source;
 use uopsd::kernel::{Engine, EngineOptions};
 use uopsd::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder, lora::Lora};
 use uopsd::plan::{Plan, SamplingLoad, UpdateLoad, Workload};
-use uopsd::sample::{Completion, Request, Sampler, Sampling};
+use uopsd::rollout::{Completion, Request, Sampler, Sampling, TokenSource};
 
 pub const DEMO_MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/demo/model");
 pub const DEMO_PROBLEMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/demo/test.jsonl");
@@ -64,17 +64,15 @@ impl Model {
     pub fn load(engine: &Engine, folder: &Path) -> anyhow::Result<Self> {
         let source = Source::new(folder.to_str().unwrap())?;
         let config = source.config()?;
+        let sampling = SamplingLoad { prompts: 8, rollouts: 8, prompt_tokens: 100, new_tokens: 300 };
         let workload = Workload {
-            format: WeightFormat::Bf16,
-            rank: 16,
-            sampling: SamplingLoad { prompts: 8, rollouts: 8, prompt_tokens: 100, new_tokens: 300 },
-            evaluation: None,
             update: Some(UpdateLoad {
                 targets: 8,
                 student_tokens: 256,
                 teacher_tokens: 256,
                 teacher_has_adapter: true,
             }),
+            ..Workload::of_sampling(&Settings::demo(), 16, sampling)
         };
         let plan = Plan::new(&config, &workload, &engine.device().info, Some("1GiB".parse().unwrap()))?;
         let decoder = Decoder::load(engine.device(), &config, &source.checkpoint()?, workload.format, plan.positions)?;
@@ -88,6 +86,7 @@ impl Model {
             lora,
             plan: self.plan.sampling,
             sampling: Sampling::of(&Settings::demo(), 1.0),
+            speculative_tokens: SpeculativeTokens::UpTo(0),
             vocabulary: self.chat.vocabulary,
             stop_tokens: &self.chat.stop_tokens,
         }
@@ -98,7 +97,12 @@ impl Model {
     }
 
     pub fn request(&self, message: &str, rollouts: usize, max_new_tokens: usize) -> Request {
-        Request { prompt: self.tokens(message), rollouts, max_new_tokens, key: [message.len() as u8; 32] }
+        Request {
+            prompt: self.tokens(message),
+            rollouts,
+            max_new_tokens,
+            source: TokenSource::Sampled([message.len() as u8; 32]),
+        }
     }
 
     pub fn complete(&self, engine: &Engine, lora: Option<&Lora>) -> Completion {

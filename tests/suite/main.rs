@@ -18,6 +18,7 @@ mod loss;
 mod memory;
 mod methods;
 mod sampling;
+mod scheduling;
 mod survival;
 mod translation;
 
@@ -111,6 +112,7 @@ fn main() -> std::process::ExitCode {
         memory::register,
         methods::register,
         sampling::register,
+        scheduling::register,
         survival::register,
         translation::register,
     ] {

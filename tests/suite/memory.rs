@@ -5,15 +5,17 @@ use crate::{Suite, register};
 use std::sync::{Arc, Mutex};
 use uopsd::bench::{Bench, Shape};
 use uopsd::core::device_choice::Api;
-use uopsd::core::settings::{Settings, WeightFormat};
+use uopsd::core::settings::{KvCacheChoice, Settings, WeightFormat};
 use uopsd::device::{CUDA_FEATURES, Device, DeviceInfo, DeviceKind, Features, Gpu};
+use uopsd::experiment::plan_for;
 use uopsd::formats::checkpoint::Checkpoint;
 use uopsd::kernel::{Dispatch, Engine, Observer};
 use uopsd::model::config::ModelConfig;
+use uopsd::ops::cache::CacheFormat;
 use uopsd::plan::Plan;
 
 pub fn register(suite: &mut Suite) {
-    register!(suite.add(&[]): eight_long_rollouts_fit_laptops, a_tight_budget_is_kept, what_cannot_fit_is_refused_with_settings_that_do);
+    register!(suite.add(&[]): eight_long_rollouts_fit_laptops, int8_is_taken_only_where_f16_limits_the_batch, a_tight_budget_is_kept, what_cannot_fit_is_refused_with_settings_that_do);
     register!(suite.on_shaders: the_plan_is_what_is_allocated, activations_grow_no_faster_than_the_target);
 }
 
@@ -27,7 +29,7 @@ fn large_gpu(api: Api) -> DeviceInfo {
 }
 
 fn plan(api: Api, size: &str, weights: WeightFormat, memory: Option<&str>) -> anyhow::Result<Plan> {
-    let shape = Shape { batch: 8, prompt_tokens: 256, new_tokens: 2048, targets: 1 };
+    let shape = Shape::of_one_prompt(8, 256, 2048, 1);
     let workload = shape.workload(&Settings { weights, ..Settings::default() });
     Plan::new(&ModelConfig::qwen3(size)?, &workload, &large_gpu(api), memory.map(|size| size.parse().unwrap()))
 }
@@ -41,11 +43,31 @@ fn eight_long_rollouts_fit_laptops() {
         for api in [Api::Vulkan, Api::Cuda] {
             let plan = plan(api, size, weights, None).unwrap();
             assert!(
-                plan.sampling.resident_rows == 8 && plan.peak_bytes as f64 <= gibibytes * f64::from(1 << 30),
+                plan.sampling.resident_sequences == 8 && plan.peak_bytes as f64 <= gibibytes * f64::from(1 << 30),
                 "{size} on {api}:\n{plan}"
             );
         }
     }
+}
+
+fn int8_is_taken_only_where_f16_limits_the_batch() {
+    let planned = |memory: &str, kv_cache| {
+        let settings = Settings {
+            model: "random:Qwen3-0.6B".into(),
+            memory: Some(memory.parse().unwrap()),
+            kv_cache,
+            ..Settings::default()
+        };
+        let mut device = large_gpu(Api::Vulkan);
+        device.features.as_mut().unwrap().binding_bytes = 1 << 30;
+        plan_for(settings, &device).unwrap().0
+    };
+    let (narrow, roomy) = (planned("6GiB", KvCacheChoice::Auto), planned("12GiB", KvCacheChoice::Auto));
+    assert_eq!((narrow.sampling.kv_cache, narrow.sampling.resident_sequences), (CacheFormat::Int8, 64));
+    assert_eq!((roomy.sampling.kv_cache, roomy.sampling.resident_sequences), (CacheFormat::F16, 64));
+    assert!(narrow.to_string().contains("int8, as f16 would limit the batch") && !roomy.to_string().contains("int8"));
+    assert!(planned("6GiB", KvCacheChoice::F16).sampling.resident_sequences < 64);
+    assert_eq!(planned("12GiB", KvCacheChoice::Int8).sampling.kv_cache, CacheFormat::Int8);
 }
 
 fn a_tight_budget_is_kept() {
@@ -53,7 +75,9 @@ fn a_tight_budget_is_kept() {
         .step_by(50)
         .map(|mebibytes| plan(Api::Vulkan, "Qwen3-0.6B", WeightFormat::Bf16, Some(&format!("{mebibytes}MiB"))));
     let fitting: Vec<Plan> = plans.skip_while(Result::is_err).map(Result::unwrap).collect();
-    assert!(fitting[0].sampling.resident_rows < 8 && fitting.iter().all(|plan| plan.peak_bytes <= plan.budget_bytes));
+    assert!(
+        fitting[0].sampling.resident_sequences < 8 && fitting.iter().all(|plan| plan.peak_bytes <= plan.budget_bytes)
+    );
 }
 
 fn what_cannot_fit_is_refused_with_settings_that_do() {
@@ -86,14 +110,14 @@ fn peak_of(engine: &Engine, mut work: impl FnMut()) -> f64 {
 }
 
 fn the_plan_is_what_is_allocated(engine: &Engine) {
-    let sampling_only = Shape { batch: 32, prompt_tokens: 100, new_tokens: 40, targets: 0 };
-    let updating = Shape { batch: 1, prompt_tokens: 50, new_tokens: 400, targets: 2 };
+    let sampling_only = Shape::of_one_prompt(32, 100, 40, 0);
+    let updating = Shape::of_one_prompt(1, 50, 400, 2);
     // Under a tight budget the plan is a ceiling: it must hold for targets of every length.
     for (shape, memory, least) in [(sampling_only, "1GiB", 0.9), (updating, "1GiB", 0.9), (updating, "16MiB", 0.75)] {
         let mut bench = bench(engine, shape, memory);
         let peak = peak_of(engine, || {
-            bench.sample(engine, shape.new_tokens.min(40)).unwrap();
-            bench.update(engine, shape.targets, shape.new_tokens).unwrap();
+            bench.sample(engine, &[bench.synthetic_request()], 40).unwrap();
+            bench.update(engine, shape.targets, shape.sampling.new_tokens).unwrap();
         });
         let ratio = peak / bench.plan.peak_bytes as f64;
         assert!((least..=1.1).contains(&ratio), "{shape:?} in {memory}: {peak} bytes against\n{}", bench.plan);
@@ -113,7 +137,7 @@ impl Observer for LargestBuffer {
 
 fn activations_grow_no_faster_than_the_target(engine: &Engine) {
     let [(short_bytes, short_buffer), (long_bytes, long_buffer)] = [200, 2000].map(|new_tokens| {
-        let mut bench = bench(engine, Shape { batch: 1, prompt_tokens: 2, new_tokens, targets: 1 }, "1GiB");
+        let mut bench = bench(engine, Shape::of_one_prompt(1, 2, new_tokens, 1), "1GiB");
         let largest = Arc::new(LargestBuffer::default());
         let peak = peak_of(engine, || _ = bench.update(&engine.observed(largest.clone()), 1, new_tokens).unwrap());
         (peak - (bench.plan.weight_bytes + bench.plan.adapter_bytes) as f64, *largest.0.lock().unwrap())

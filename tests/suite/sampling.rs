@@ -1,43 +1,42 @@
-//! The draws, the scheduler's effect on them, and what a decode step costs.
+//! The draws, the effect of batching and drafts on them, and what a decode pass costs.
 
 use crate::fixtures::{self, Model, PROBLEM, random_adapter};
 use crate::{Need, Suite, register};
 use anyhow::Result;
 use std::sync::{Arc, Mutex};
 use uopsd::core::random::{self, Purpose};
+use uopsd::core::settings::SpeculativeTokens::{Auto, UpTo};
 use uopsd::core::settings::{KernelFamily, WeightFormat};
 use uopsd::device::Gpu;
 use uopsd::kernel::{Action, Dispatch, Engine, Observer};
 use uopsd::model::lora::Lora;
-use uopsd::ops::draw::Draws;
+use uopsd::ops::cache::CacheFormat;
+use uopsd::ops::draw::{Draws, Pick};
 use uopsd::ops::linear::{Direction, Linear};
-use uopsd::plan::SamplingPlan;
-use uopsd::sample::{BLOCK, Completion, Progress, Request, Sampler, Sampling, Vocabulary};
+use uopsd::rollout::{Completion, Counts, Extension, Request, Sampler, Sampling, SequenceId, TokenSource, Vocabulary};
 
 pub fn register(suite: &mut Suite) {
-    register!(suite.on_both: draws_follow_temperature_top_k_and_top_p, ids_past_the_tokenizer_are_never_drawn, every_end_token_stops, batch_mates_and_setbacks_change_no_draw);
-    register!(suite.on_shaders: a_decode_step_is_few_dispatches, decoding_allocates_nothing_and_reads_back_in_blocks, gpu_variants_read_weights_once_for_64_rows);
+    register!(suite.on_both: draws_follow_temperature_top_k_and_top_p, ids_past_the_tokenizer_are_never_drawn, every_end_token_stops, batch_mates_and_preemption_change_no_draw);
+    register!(suite.on_both: drafts_change_no_draw_and_share_their_reads, drafted_positions_follow_the_model, an_extension_is_scored_like_a_rollout, an_int8_cache_changes_little);
+    register!(suite.on_shaders: a_decode_pass_is_few_dispatches, decoding_allocates_nothing_and_reads_back_once_a_pass, gpu_variants_read_weights_once_for_64_rows);
     register!(suite.add(&[Need::Shaders]): short_submissions_change_no_bit);
 }
 
 /// Each token's count over `rollouts` × `positions` draws from one row of logits, with the product's own numbers.
 fn counts(engine: &Engine, logits: &[f32], sampling: Sampling, drawable: usize, positions: usize) -> Vec<usize> {
     let (device, rollouts, key) = (engine.device(), 500, random::key(0, Purpose::Rollouts, 1, 0));
-    let mut draws = Draws::new(device, sampling, Vocabulary { head_rows: logits.len(), drawable }, rollouts, positions);
+    let mut draws = Draws::new(device, sampling, Vocabulary { head_rows: logits.len(), drawable }, rollouts);
     let rows = device.upload(logits.repeat(rollouts), [rollouts, logits.len()]);
-    for position in 0..positions {
-        draws.roll(
-            device,
-            position,
-            &Vec::from_iter((0..rollouts).map(|rollout| random::uniform(key, rollout, position))),
-        );
-        draws.draw(engine, &rows).unwrap();
-    }
     let log_sum = logits.iter().map(|logit| logit.exp()).sum::<f32>().ln();
     let mut counts = vec![0; logits.len()];
-    for drawn in draws.drawn.read(device).unwrap() {
-        assert!((drawn.logprob - (logits[drawn.token as usize] - log_sum)).abs() < 1e-3);
-        counts[drawn.token as usize] += 1;
+    for position in 0..positions {
+        draws
+            .set(device, (0..rollouts).map(|rollout| Pick::Sampled(random::uniform(key, rollout, position))).collect());
+        draws.draw(engine, &rows).unwrap();
+        for drawn in draws.drawn.read(device).wait().unwrap() {
+            assert!((drawn.logprob - (logits[drawn.token as usize] - log_sum)).abs() < 1e-3);
+            counts[drawn.token as usize] += 1;
+        }
     }
     counts
 }
@@ -59,16 +58,21 @@ fn draws_follow_temperature_top_k_and_top_p(engine: &Engine) {
             counts(engine, &logits, Sampling { temperature: temperature as f32, top_k, top_p: top_p as f32 }, 640, 16);
         let kept: Vec<f64> = (0..masses.len()).map(|rank| counts[id_of(rank)] as f64).collect();
         assert_eq!(kept.iter().sum::<f64>(), 8000.0, "a filtered token was drawn");
-        let expected = masses.iter().map(|mass| 8000.0 * mass / masses.iter().sum::<f64>());
-        let chi_squared: f64 =
-            kept.iter().zip(expected).map(|(count, expected)| (count - expected).powi(2) / expected).sum();
-        // The 99.9th percentile, by Wilson and Hilferty's approximation.
-        let (freedom, spread) = (kept.len() as f64 - 1.0, 2.0 / (9.0 * (kept.len() as f64 - 1.0)));
-        assert!(
-            chi_squared < freedom * (1.0 - spread + 3.09 * spread.sqrt()).powi(3),
-            "χ² is {chi_squared} with {freedom} degrees of freedom"
-        );
+        assert_fits(&kept, &masses);
     }
+}
+
+/// Pearson's chi-squared test of `counts` against shares in proportion to `masses`.
+fn assert_fits(counts: &[f64], masses: &[f64]) {
+    let expected = masses.iter().map(|mass| counts.iter().sum::<f64>() * mass / masses.iter().sum::<f64>());
+    let chi_squared: f64 =
+        counts.iter().zip(expected).map(|(count, expected)| (count - expected).powi(2) / expected).sum();
+    // The 99.9th percentile, by Wilson and Hilferty's approximation.
+    let (freedom, spread) = (counts.len() as f64 - 1.0, 2.0 / (9.0 * (counts.len() as f64 - 1.0)));
+    assert!(
+        chi_squared < freedom * (1.0 - spread + 3.09 * spread.sqrt()).powi(3),
+        "χ² is {chi_squared} with {freedom} degrees of freedom"
+    );
 }
 
 fn ids_past_the_tokenizer_are_never_drawn(engine: &Engine) {
@@ -80,8 +84,8 @@ fn ids_past_the_tokenizer_are_never_drawn(engine: &Engine) {
     }
 }
 
-fn sample(sampler: Sampler, requests: &[Request]) -> (Vec<Vec<Completion>>, Progress) {
-    let mut last = Progress::default();
+fn sample(sampler: Sampler, requests: &[Request]) -> (Vec<Vec<Completion>>, Counts) {
+    let mut last = Counts::default();
     let completions = sampler.sample(requests, |progress| {
         last = progress;
         Ok(())
@@ -101,36 +105,116 @@ fn every_end_token_stops(engine: &Engine) {
     assert!(!limited.finished && limited.tokens == whole.tokens[..3]);
 }
 
-fn batch_mates_and_setbacks_change_no_draw(engine: &Engine) {
+const MESSAGES: [&str; 3] =
+    [PROBLEM, "Mia has 12 coins, loses 3. How many now?", "Theo has 40 books, sells 9, buys 14 more. How many now?"];
+
+fn assert_same_draws(completions: &[Vec<Completion>], expected: &[Vec<Completion>]) {
+    for (other, expected) in completions.concat().iter().zip(expected.concat()) {
+        assert_eq!(other.tokens, expected.tokens);
+        assert!(other.logprobs.iter().zip(&expected.logprobs).all(|(left, right)| (left - right).abs() < 0.02));
+    }
+}
+
+fn batch_mates_and_preemption_change_no_draw(engine: &Engine) {
     let model = Model::demo(engine);
-    let messages = [
-        PROBLEM,
-        "Mia has 12 coins, loses 3. How many now?",
-        "Theo has 40 books, sells 9, buys 14 more. How many now?",
-    ];
-    let requests = messages.map(|message| model.request(message, 3, 70));
-    let sampler = Sampler {
+    let requests = MESSAGES.map(|message| model.request(message, 3, 70));
+    let mut sampler = Sampler {
         stop_tokens: &[],
         sampling: Sampling { temperature: 0.6, top_k: 5, top_p: 1.0 },
         ..model.sampler(engine, None)
     };
-    let (together, progress) = sample(sampler, &requests);
-    assert_eq!(
-        (progress.prefilled_tokens, progress.setbacks),
-        (requests.iter().map(|request| request.prompt.len() - 1).sum(), 0)
-    );
-
-    let alone: Vec<_> = requests.chunks(1).flat_map(|request| sample(sampler, request).0).collect();
-    let (cramped, progress) =
-        sample(Sampler { plan: SamplingPlan { pages: 13, ..sampler.plan }, ..sampler }, &requests);
-    assert!(progress.setbacks > 0);
+    let (together, counts) = sample(sampler, &requests);
+    let prompt_tokens = requests.iter().map(|request| request.prompt.len() - 1).sum();
+    assert_eq!((counts.prefilled_tokens, counts.preemptions), (prompt_tokens, 0));
     assert_ne!(together[0][0].tokens, together[0][1].tokens);
-    for other in [alone, cramped] {
-        for (other, expected) in other.concat().iter().zip(together.concat()) {
-            assert_eq!(other.tokens, expected.tokens);
-            assert!(other.logprobs.iter().zip(&expected.logprobs).all(|(left, right)| (left - right).abs() < 0.02));
-        }
+    assert_same_draws(&Vec::from_iter(requests.chunks(1).flat_map(|request| sample(sampler, request).0)), &together);
+
+    (sampler.plan.limits.pages, sampler.plan.limits.prefill_rows) = (13, 20);
+    let (cramped, counts) = sample(sampler, &requests);
+    assert!(counts.preemptions > 0 && counts.prefilled_tokens > prompt_tokens);
+    assert_eq!(counts.decode_rows, 9 * 70, "a token was drawn twice");
+    assert_same_draws(&cramped, &together);
+}
+
+fn drafts_change_no_draw_and_share_their_reads(engine: &Engine) {
+    let model = Model::demo(engine);
+    let (sampler, requests) = (model.sampler(engine, None), MESSAGES.map(|message| model.request(message, 8, 64)));
+    let (plain, before) = sample(sampler, &requests);
+    for speculative_tokens in [UpTo(3), UpTo(7), Auto] {
+        let (drafted, counts) = sample(Sampler { speculative_tokens, ..sampler }, &requests);
+        let same =
+            drafted.concat().iter().zip(plain.concat()).filter(|(one, other)| one.tokens == other.tokens).count();
+        assert!(same >= 23, "{same} of 24 rollouts are the same with {speculative_tokens:?}");
+        assert_eq!(drafted.concat().iter().map(|one| one.decode_steps).sum::<usize>(), counts.decode_steps);
+
+        let accepted = counts.drawn_tokens as f64 / counts.decode_steps as f64;
+        let [read, read_before] = [counts, before].map(|of| of.cached_tokens_read as f64 / of.drawn_tokens as f64);
+        assert!(accepted > 1.1 || speculative_tokens == Auto, "{accepted} tokens a step");
+        assert!(
+            read_before / read > 0.93 * accepted,
+            "reads fell from {read_before} to {read}, at {accepted} tokens a step"
+        );
     }
+}
+
+/// The first tokens of many rollouts, most of them drawn in drafted rows, against their own log-probabilities.
+fn drafted_positions_follow_the_model(engine: &Engine) {
+    const ROLLOUTS: usize = 400;
+    let model = Model::demo(engine);
+    let sampling = Sampling { temperature: 1.0, top_k: 0, top_p: 1.0 };
+    let sampler = Sampler { sampling, speculative_tokens: UpTo(7), ..model.sampler(engine, None) };
+    let (completions, counts) = sample(sampler, &[model.request(PROBLEM, ROLLOUTS, 16)]);
+    assert!(counts.drawn_tokens > 2 * counts.decode_steps);
+    let mut by_tokens = std::collections::BTreeMap::new();
+    for completion in &completions[0] {
+        let chance = f64::from(completion.logprobs.iter().sum::<f32>()).exp();
+        by_tokens.entry(&completion.tokens).or_insert((0.0, chance)).0 += 1.0;
+    }
+    let (mut seen, mut chances): (Vec<f64>, Vec<f64>) = by_tokens.into_values().filter(|one| one.1 > 0.01).unzip();
+    seen.push(ROLLOUTS as f64 - seen.iter().sum::<f64>());
+    chances.push(1.0 - chances.iter().sum::<f64>());
+    assert_fits(&seen, &chances);
+}
+
+fn an_extension_is_scored_like_a_rollout(engine: &Engine) {
+    let model = Model::demo(engine);
+    let greedy = Sampling { temperature: 0.0, top_k: 1, top_p: 1.0 };
+    let sampler = model.sampler(engine, None);
+    let whole = sample(Sampler { sampling: greedy, ..sampler }, &[model.request(PROBLEM, 1, 20)]).0;
+    // At once it still has its pages. After other work they are gone.
+    for is_at_once in [true, false] {
+        let hot =
+            Sampler { sampling: Sampling { temperature: 50.0, top_k: 0, top_p: 1.0 }, stop_tokens: &[], ..sampler };
+        let extended = hot.run(|rollouts| {
+            let source = TokenSource::Replayed(vec![[&whole[0][0].tokens[..5], &[7, 7]].concat()]);
+            let id = SequenceId {
+                request: rollouts.scheduler.add(Request { source, ..model.request(PROBLEM, 1, 7) })?,
+                rollout: 0,
+            };
+            let other = rollouts.scheduler.add(model.request(MESSAGES[1], 2, 60))?;
+            while rollouts.step()?.is_some_and(|finished| !(is_at_once && finished.contains(&id))) {}
+            let prefilled = rollouts.counts().prefilled_tokens;
+            rollouts.scheduler.extend(id, Extension { kept: 5, given: whole[0][0].tokens[5..14].into(), greedy: 6 });
+            rollouts.step()?;
+            rollouts.scheduler.cancel(other);
+            while rollouts.step()?.is_some() {}
+            assert_eq!(rollouts.counts().prefilled_tokens - prefilled, if is_at_once { 0 } else { 5 });
+            Ok(rollouts.scheduler.completion(id))
+        });
+        assert_same_draws(&[vec![extended.unwrap()]], &whole);
+    }
+}
+
+fn an_int8_cache_changes_little(engine: &Engine) {
+    let model = Model::demo(engine);
+    let mut sampler = model.sampler(engine, None);
+    let wide = sample(sampler, &[model.request(PROBLEM, 4, 64)]).0.remove(0);
+    sampler.plan.kv_cache = CacheFormat::Int8;
+    let source = TokenSource::Replayed(wide.iter().map(|completion| completion.tokens.clone()).collect());
+    let narrow = sample(sampler, &[Request { source, ..model.request(PROBLEM, 4, 64) }]).0.remove(0);
+    let pairs = wide.iter().zip(&narrow).flat_map(|(wide, narrow)| wide.logprobs.iter().zip(&narrow.logprobs));
+    let largest = pairs.fold(0.0, |largest: f32, (wide, narrow)| largest.max((wide - narrow).abs()));
+    assert!(largest > 0.0 && largest < 0.1, "{largest}");
 }
 
 /// Each dispatch's name, estimated seconds and workgroups.
@@ -161,7 +245,7 @@ fn adapted_demo(engine: &Engine) -> (Model, Lora) {
     (model, lora)
 }
 
-fn a_decode_step_is_few_dispatches(engine: &Engine) {
+fn a_decode_pass_is_few_dispatches(engine: &Engine) {
     let ((model, lora), log) = (adapted_demo(engine), Arc::new(Log::default()));
     sample(model.sampler(&engine.observed(log.clone()), Some(&lora)), &[model.request(PROBLEM, 8, 2)]);
     let shaders: Vec<&str> = log.0.lock().unwrap().concat().iter().map(|dispatch| dispatch.0).collect();
@@ -170,16 +254,19 @@ fn a_decode_step_is_few_dispatches(engine: &Engine) {
     assert!(second_step.len() - 4 <= 12 * model.decoder.config.layers, "{second_step:?}");
 }
 
-fn decoding_allocates_nothing_and_reads_back_in_blocks(engine: &Engine) {
+fn decoding_allocates_nothing_and_reads_back_once_a_pass(engine: &Engine) {
     let ((model, lora), gpu) = (adapted_demo(engine), engine.device().gpu.as_ref().unwrap());
     let sampler = Sampler { stop_tokens: &[], ..model.sampler(engine, Some(&lora)) };
     let mut seen = Vec::new();
-    let note = |progress: Progress| {
-        seen.push((progress.tokens / 8, gpu.readbacks(), gpu.allocations(), gpu.reserved_bytes()));
+    let note = |counts: Counts| {
+        seen.extend(
+            (counts.passes > 0)
+                .then(|| (counts.drawn_tokens, gpu.readbacks(), gpu.allocations(), gpu.reserved_bytes())),
+        );
         Ok(())
     };
-    sampler.sample(&[model.request(PROBLEM, 8, 6 * BLOCK)], note).unwrap();
-    assert_eq!(seen.len(), 6);
+    sampler.sample(&[model.request(PROBLEM, 8, 20)], note).unwrap();
+    assert_eq!(seen.len(), 20);
     for pair in seen.windows(2) {
         let (tokens, readbacks, allocations, bytes) = pair[0];
         assert_eq!(pair[1], (tokens + 8, readbacks + 1, allocations, bytes));

@@ -146,6 +146,7 @@ fn math_name(function: MathFunction) -> Result<&'static str> {
         MathFunction::Max => "max",
         MathFunction::Min => "min",
         MathFunction::Pack2x16float => "packed_halves",
+        MathFunction::Round => "round",
         MathFunction::Unpack2x16float => "unpacked_halves",
         other => bail!("the function {other:?} is not supported"),
     })

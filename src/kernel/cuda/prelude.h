@@ -83,6 +83,7 @@ BUILT_IN f32 butterfly_sum(f32 a) {
 OF_FLOATS(abs_of, fabsf(a))
 OF_FLOATS(exp_of, expf(a))
 OF_FLOATS(log_of, logf(a))
+OF_FLOATS(round_of, rintf(a))
 OF_FLOATS(inverse_sqrt_of, rsqrtf(a))
 OF_FLOATS(warp_sum, butterfly_sum(a))
 
