@@ -1,11 +1,13 @@
-//! Answer equivalence, on tables of pairs, on seeded random answers, and against other graders' verdicts.
+//! Finding and comparing answers, on tables, on seeded random answers, and against other graders' verdicts.
 
+use clap::ValueEnum;
 use num_rational::Ratio;
 use num_traits::{CheckedAdd, CheckedDiv, CheckedMul, CheckedSub};
 use rand::seq::{IndexedRandom, SliceRandom};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use serde_json::Value as Json;
 use uopsd_core::answer::{AnswerKey, AnswerStyle, group};
+use uopsd_core::problems::requested_style;
 
 fn same(a: &str, b: &str) -> bool {
     let (a, b) = (AnswerKey::of(a), AnswerKey::of(b));
@@ -48,6 +50,75 @@ fn equal_answers_are_equal() {
 #[test]
 fn different_answers_are_not() {
     assert_every_pair(different_rows(), false);
+}
+
+#[test]
+fn each_style_finds_the_whole_answer() {
+    let mut wrong = String::new();
+    for row in rows(include_str!("answers/extracted.txt"), "  |  ") {
+        let found = AnswerStyle::from_str(row[0], false).unwrap().extract(&row[1].replace('⏎', "\n"), true);
+        if found.as_deref().unwrap_or("∅") != row[2] {
+            wrong += &format!("\n{row:?} gave {found:?}");
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong}");
+}
+
+#[test]
+fn a_cut_off_completion_gives_no_partial_answer() {
+    use AnswerStyle::*;
+    for (style, text, expected) in [
+        (LastNumber, "so 12", None),
+        (LastNumber, "#### 12", None),
+        (LastNumber, "#### 12\nAnd 3", Some("12")),
+        (AnswerLine, "Answer: 12", None),
+        (AnswerLine, "Answer: 12\nAnd", Some("12")),
+        (Boxed, r"\boxed{12} and", Some("12")),
+        (Boxed, "The answer is 12", None),
+    ] {
+        assert_eq!(style.extract(text, false).as_deref(), expected, "{text}");
+    }
+}
+
+/// At this length, quadratic time would be minutes.
+#[test]
+fn long_repetitions_do_not_hide_the_answer() {
+    let pieces = [
+        r"\boxed{",
+        r"\boxed{}",
+        r"\boxed{1}, ",
+        r"\boxed{1}, not ",
+        r"\frac{1",
+        "####\n",
+        "Answer:",
+        "Answer: \\[",
+        "<answer>",
+        "1,",
+        " ",
+    ];
+    for piece in pieces {
+        let text = piece.repeat(400_000 / piece.len()) + "\n\nThe final answer is \\boxed{7}";
+        for style in AnswerStyle::value_variants() {
+            assert_eq!(style.extract(&text, true).as_deref(), Some("7"), "{piece}");
+            assert_ne!(style.extract(text.trim_end_matches("{7}"), true).as_deref(), Some("7"), "{piece}");
+        }
+    }
+}
+
+#[test]
+fn the_right_completions_are_graded_right_and_vote_together() {
+    for line in include_str!("answers/grading.jsonl").lines() {
+        let case: Json = serde_json::from_str(line).unwrap();
+        let style = requested_style(case["problem"].as_str().unwrap()).unwrap_or(AnswerStyle::Boxed);
+        let completions = case["completions"].as_array().unwrap().iter().map(|text| text.as_str().unwrap());
+        let answers: Vec<String> = completions.map(|text| style.extract(text, true).expect(text)).collect();
+        let groups = groups(&answers.iter().map(String::as_str).collect::<Vec<_>>());
+        for (at, answer) in answers.iter().enumerate() {
+            assert_eq!(case["right"][at], same(answer, case["answer"].as_str().unwrap()), "{}: {answer}", case["id"]);
+            // Each case starts with a right completion.
+            assert_eq!(case["right"][at], groups[at] == groups[0], "{}: {answer}", case["id"]);
+        }
+    }
 }
 
 #[test]
@@ -224,6 +295,7 @@ fn agreement(file: &str) -> (f64, Vec<[String; 2]>) {
     let rows = test_data(file);
     let pair = |row: &Json| ["gold", "answer"].map(|side| row[side].as_str().unwrap().to_owned());
     let disputed: Vec<&Json> = rows.iter().filter(|row| row["equal"] != same(&pair(row)[0], &pair(row)[1])).collect();
+    println!("{file}: {} of {}", rows.len() - disputed.len(), rows.len());
     let merged = disputed.iter().filter(|row| row["equal"] == false).map(|row| pair(row)).collect();
     (1.0 - disputed.len() as f64 / rows.len() as f64, merged)
 }
@@ -232,7 +304,7 @@ fn agreement(file: &str) -> (f64, Vec<[String; 2]>) {
 #[ignore = "needs UOPSD_TEST_DATA"]
 fn agrees_with_math_verify_on_real_answers() {
     let (share, merged) = agreement("answers/math500_qwen3.jsonl");
-    assert!(share >= 0.99, "{share}");
+    assert!(share >= 0.998, "{share}");
     // The twelfth grade is a right answer that math-verify misses.
     assert!(merged.iter().all(|[_, answer]| answer.ends_with("grade")), "{merged:?}");
 }
@@ -241,7 +313,7 @@ fn agrees_with_math_verify_on_real_answers() {
 #[ignore = "needs UOPSD_TEST_DATA"]
 fn agrees_with_the_test_tables_of_other_graders() {
     let (share, merged) = agreement("answers/grader_cases.jsonl");
-    assert!(share >= 0.92 && merged.len() <= 1, "{share}, {merged:?}");
+    assert!(share >= 0.974 && merged.len() <= 1, "{share}, {merged:?}");
     // The tables call this pair equal the other way round.
     assert!(merged.iter().all(|[gold, _]| gold == r"x \in [-2,7]"), "{merged:?}");
 }
@@ -258,5 +330,6 @@ fn grades_whole_completions_as_their_own_grader_did() {
             total += 1;
         }
     }
-    assert!(total == 800 && agreed >= 784, "{agreed} of {total}");
+    println!("{agreed} of {total} completions");
+    assert!(total == 800 && agreed >= 791, "{agreed} of {total}");
 }

@@ -1,7 +1,6 @@
 //! One notion of "the same answer", for voting and for grading.
 
-use super::budget::Budget;
-use super::read::{self, Sense};
+use super::read::{self, Senses};
 use super::value::Value;
 
 /// Longer answers compare as text. In bytes, once tidied.
@@ -26,26 +25,24 @@ pub struct AnswerKey {
 impl AnswerKey {
     pub fn of(answer: &str) -> Self {
         let tidied = read::tidy(answer);
-        let (mut usual, mut other) = (None, None);
-        if tidied.len() <= LONGEST_PARSED {
-            let [usual_tokens, other_tokens] = [Sense::Usual, Sense::Other].map(|sense| read::tokens(&tidied, sense));
-            let value = |tokens: &[read::Token]| {
-                let budget = Budget::new();
-                read::value(tokens, &budget).filter(|_| !budget.is_spent())
-            };
-            usual = usual_tokens.as_deref().and_then(value);
-            if other_tokens != usual_tokens {
-                other = other_tokens.as_deref().and_then(value);
-            }
-        }
+        let Senses { usual, other } =
+            if tidied.len() <= LONGEST_PARSED { Senses::of(&tidied) } else { Senses::default() };
+        let plain = read::plain_text(&tidied);
+        let text = if read::is_phrase(&plain) { read::spelling(&plain) } else { read::bare_text(&tidied) };
         let estimate =
             if let (Some(Value::Scalar(scalar)), None) = (&usual, &other) { scalar.estimate() } else { None };
-        Self { text: read::bare_text(&tidied), tidied, usual, other, estimate }
+        Self { text, tidied, usual, other, estimate }
     }
 
     /// Whether the answer was understood. If not, it equals only answers with the same tidied text.
     pub fn is_parsed(&self) -> bool {
         self.usual.is_some()
+    }
+
+    /// Whether this is a list or the like, with `part` in it.
+    pub(super) fn has_member(&self, part: &Self) -> bool {
+        let (Some(Value::Many(_, members)), Some(part)) = (&self.usual, &part.usual) else { return false };
+        members.iter().any(|member| member.same(part))
     }
 }
 

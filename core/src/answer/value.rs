@@ -6,9 +6,11 @@ use super::read::Token;
 #[derive(Clone, Debug)]
 pub enum Value {
     Scalar(Scalar),
-    /// Words, infinity or a time of day, in one spelling.
+    /// Words, infinity, a date, a code or a time of day, in one spelling.
     Words(String),
     Measure(Box<Measure>),
+    /// With words that only say what it is, as in `6 red hats` and `Paris (France)`.
+    Described(Box<Value>, Vec<String>),
     Labelled(Box<Labelled>),
     /// One of `=`, `≠`, `>` and `≥` between zero and an expression whose scale has been divided out.
     Relation(char, Scalar),
@@ -21,7 +23,7 @@ pub struct Measure {
     pub written: Value,
     pub base_unit: String,
     pub in_base_unit: Value,
-    /// True of percent and angles, whose converted amount means the same with no unit at all.
+    /// True of percent, angles and times of day, whose converted amount means the same with no unit at all.
     pub is_pure: bool,
 }
 
@@ -58,6 +60,11 @@ impl Value {
         match (self, other) {
             (Self::Scalar(a), Self::Scalar(b)) => a.same(b),
             (Self::Words(a), Self::Words(b)) => a == b,
+            // `6 hats` may be `6 red hats`, but `6 blue hats` is not.
+            (Self::Described(a, a_words), Self::Described(b, b_words)) => {
+                let is_within = |few: &[String], many: &[String]| few.iter().all(|word| many.contains(word));
+                a.same_kind(b) && (is_within(a_words, b_words) || is_within(b_words, a_words))
+            }
             (Self::Labelled(a), Self::Labelled(b)) => {
                 (a.label == b.label && a.value.same(&b.value))
                     || matches!((&a.whole, &b.whole), (Some(a), Some(b)) if a.same(b))
@@ -65,6 +72,9 @@ impl Value {
             (Self::Labelled(labelled), bare) | (bare, Self::Labelled(labelled)) => {
                 labelled.value.same(bare) || labelled.whole.as_ref().is_some_and(|whole| whole.same(bare))
             }
+            (Self::Described(value, _), measure @ Self::Measure(_))
+            | (measure @ Self::Measure(_), Self::Described(value, _)) => value.same_kind(measure),
+            (Self::Described(value, _), bare) | (bare, Self::Described(value, _)) => value.same(bare),
             (Self::Measure(a), Self::Measure(b)) => a.base_unit == b.base_unit && a.in_base_unit.same(&b.in_base_unit),
             (Self::Measure(measure), bare) | (bare, Self::Measure(measure)) => {
                 measure.written.same(bare) || (measure.is_pure && measure.in_base_unit.same(bare))
@@ -80,6 +90,11 @@ impl Value {
             }
             _ => false,
         }
+    }
+
+    /// The same, and with a unit on both sides or on neither: `5 apples` is not `5 cm`.
+    fn same_kind(&self, other: &Self) -> bool {
+        matches!(self, Self::Measure(_)) == matches!(other, Self::Measure(_)) && self.same(other)
     }
 }
 

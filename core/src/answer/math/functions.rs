@@ -8,6 +8,8 @@ use num_traits::{Signed, ToPrimitive};
 use statrs::function::gamma::gamma;
 
 const LARGEST_FACTORIAL: u32 = 3000;
+/// Nearer to zero than this, floating point cannot tell a cosine from 1, nor a sine from its argument.
+const SMALLEST_ANGLE: f64 = 1e-6;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Function {
@@ -78,7 +80,10 @@ impl Function {
     }
 
     pub(super) fn at(self, argument: &Number, budget: &Budget) -> Option<Number> {
-        let real = |function| argument.approximate()?.through_real(function).map(Number::Approximate);
+        let is_tiny = |angle: &Approximate| angle.is_clear_of_zero() && angle.value.norm() < SMALLEST_ANGLE;
+        let real = |function| {
+            argument.approximate().filter(|angle| !is_tiny(angle))?.through_real(function).map(Number::Approximate)
+        };
         let ln = |number: &Number| number.approximate()?.ln().map(Number::Approximate);
         match self {
             Self::Sin => real(f64::sin),
@@ -92,7 +97,8 @@ impl Function {
             Self::Arctan => real(f64::atan),
             Self::Sinh => real(f64::sinh),
             Self::Cosh => real(f64::cosh),
-            Self::Tanh => real(f64::tanh),
+            // Far from zero it could not be told from ±1.
+            Self::Tanh => real(f64::tanh).filter(|_| argument.approximate().is_some_and(|far| far.value.norm() < 15.0)),
             Self::Exp => Number::constant('e')?.power(argument, budget),
             Self::Ln => ln(argument),
             Self::Log10 => ln(argument)?.over(&ln(&Number::whole(10))?, budget),

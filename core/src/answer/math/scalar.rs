@@ -18,6 +18,8 @@ struct Sample {
     number: Number,
     /// It passed through a root or logarithm of a negative number, where the usual identities fail.
     left_the_reals: bool,
+    /// It passed through the absolute value of a negative number, so it is meant to hold at this point.
+    dropped_a_sign: bool,
 }
 
 #[derive(Clone, Debug)]
@@ -36,7 +38,8 @@ impl From<Number> for Scalar {
 
 impl Scalar {
     fn at_points(numbers: impl IntoIterator<Item = Number>) -> Self {
-        let samples = numbers.into_iter().map(|number| Some(Sample { number, left_the_reals: false }));
+        let samples =
+            numbers.into_iter().map(|number| Some(Sample { number, left_the_reals: false, dropped_a_sign: false }));
         Self { samples: samples.collect(), rounded_to: None }
     }
 
@@ -106,7 +109,8 @@ impl Scalar {
             let (a, b) = (self.sample(point)?, other.sample(point)?);
             let number = operation(&a.number, &b.number, budget).filter(|n| !must_stay_exact || n.exact().is_some())?;
             let leaves_now = points > 1 && a.number.is_real() && b.number.is_real() && !number.is_real();
-            Some(Sample { number, left_the_reals: a.left_the_reals || b.left_the_reals || leaves_now })
+            let left_the_reals = a.left_the_reals || b.left_the_reals || leaves_now;
+            Some(Sample { number, left_the_reals, dropped_a_sign: a.dropped_a_sign || b.dropped_a_sign })
         };
         Self { samples: (0..points).map(at).collect(), rounded_to: None }.if_defined()
     }
@@ -115,7 +119,14 @@ impl Scalar {
         if function.is_stepwise() && !self.is_constant() {
             return Self::unknown_function(function, std::slice::from_ref(self), budget);
         }
-        self.combine(|argument, _, budget| function.at(argument, budget), self, budget)
+        let mut result = self.combine(|argument, _, budget| function.at(argument, budget), self, budget)?;
+        if function == Function::Abs && !self.is_constant() {
+            for (after, before) in result.samples.iter_mut().zip(&self.samples) {
+                let Some((after, before)) = after.as_mut().zip(before.as_ref()) else { continue };
+                after.dropped_a_sign |= before.number.is_negative() == Some(true);
+            }
+        }
+        Some(result)
     }
 
     fn if_defined(self) -> Option<Self> {
@@ -143,14 +154,16 @@ impl Scalar {
         scaled.settled()
     }
 
-    /// Whether they agree at some point, and differ at none where both are real throughout.
+    /// Whether they agree at some point, and differ at none where both are real throughout or one is meant to be:
+    /// `\ln|x|` is not `\ln x`.
     pub fn same(&self, other: &Self) -> bool {
         let mut agree_somewhere = false;
         for point in 0..if self.is_constant() && other.is_constant() { 1 } else { POINTS } {
             let (Some(a), Some(b)) = (self.sample(point), other.sample(point)) else { continue };
+            let is_meant = |sample: &Sample| sample.dropped_a_sign && !sample.left_the_reals;
             if a.number.same(&b.number) {
                 agree_somewhere = true;
-            } else if !a.left_the_reals && !b.left_the_reals {
+            } else if (!a.left_the_reals && !b.left_the_reals) || is_meant(a) || is_meant(b) {
                 return self.is_rounding_of(other).or_else(|| other.is_rounding_of(self)).unwrap_or(false);
             }
         }

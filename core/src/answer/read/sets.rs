@@ -49,17 +49,45 @@ pub fn union(tokens: &[Token], budget: &Budget) -> Option<Value> {
             part => parts.push(part),
         }
     }
-    (parts.len() <= MOST_MEMBERS).then_some(Value::Many(Shape::Union, parts))
+    (parts.len() <= MOST_MEMBERS).then(|| joined(parts))
+}
+
+/// A union, with the intervals that touch made one: `(0,1] ∪ (1,2)` is `(0,2)`.
+pub fn joined(parts: Vec<Value>) -> Value {
+    let mut apart: Vec<Value> = Vec::new();
+    for mut part in parts {
+        let touching = |part: &Value, (at, known): (usize, &Value)| {
+            Some((at, followed(known, part).or_else(|| followed(part, known))?))
+        };
+        while let Some((at, both)) = apart.iter().enumerate().find_map(|known| touching(&part, known)) {
+            apart.remove(at);
+            part = both;
+        }
+        apart.push(part);
+    }
+    if apart.len() == 1 { apart.remove(0) } else { Value::Many(Shape::Union, apart) }
+}
+
+/// One interval for two, if the second starts where the first ends and that point is in either.
+fn followed(first: &Value, second: &Value) -> Option<Value> {
+    let ((first_closed, [low, end]), (second_closed, [start, high])) = (ends(first)?, ends(second)?);
+    let closed = [first_closed[0], second_closed[1]];
+    ((first_closed[1] || second_closed[0]) && end.same(start))
+        .then(|| Value::Many(Shape::Interval { closed }, vec![low.clone(), high.clone()]))
+}
+
+/// Whether an interval holds each of its ends, and those ends.
+fn ends(interval: &Value) -> Option<([bool; 2], &[Value; 2])> {
+    match interval {
+        Value::Many(Shape::Interval { closed }, ends) => Some((*closed, ends.as_array()?)),
+        Value::Many(Shape::Tuple, ends) => Some(([false; 2], ends.as_array()?)),
+        _ => None,
+    }
 }
 
 /// An interval less some points inside it, as the union of what is left.
 pub fn without(whole: &[Token], points: &[Token], budget: &Budget) -> Option<Value> {
-    let (closed, ends) = match item(whole, budget)? {
-        Value::Many(Shape::Interval { closed }, ends) => (closed, ends),
-        Value::Many(Shape::Tuple, ends) => ([false; 2], ends),
-        _ => return None,
-    };
-    let [low, high] = <[Value; 2]>::try_from(ends).ok()?;
+    let (closed, [low, high]) = ends(&item(whole, budget)?).map(|(closed, ends)| (closed, ends.clone()))?;
     let is_below = |a: &Value, b: &Value| match (a, b) {
         (Value::Scalar(a), Value::Scalar(b)) => a.is_below(b, budget) == Some(true),
         _ => a.same(&infinity(true)) || b.same(&infinity(false)),

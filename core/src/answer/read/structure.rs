@@ -1,16 +1,16 @@
-//! Reads an answer's outline: lists, sets, tuples, intervals, unions, matrices, ratios, choices and words.
+//! Reads an answer's outline: lists, sets, tuples, intervals, unions, matrices, ratios and words.
 
 use super::expression::evaluate;
+use super::phrase;
 use super::relation::{is_relation_sign, relation, system};
-use super::sets::{infinity, interval, set, union, without};
+use super::sets::{infinity, interval, joined, set, union, without};
 use super::tidy::{MATRIX, NEW_ROW, SET};
 use super::tokens::Token::{self, Group, Letter, Sign, Word};
 use super::tokens::{AND, OR};
 use super::units::measure;
-use super::vocabulary::number_word;
 use crate::answer::budget::{Budget, STEP};
 use crate::answer::math::{Number, Scalar};
-use crate::answer::value::{Labelled, Shape, Value};
+use crate::answer::value::{Shape, Value};
 use num_integer::Integer;
 
 /// Bounds the time to compare two sets, which is quadratic.
@@ -33,7 +33,7 @@ pub fn value(tokens: &[Token], budget: &Budget) -> Option<Value> {
     };
     if tokens.contains(&Sign(OR)) && tokens.iter().any(|token| matches!(token, Sign('<' | '>' | '≤' | '≥' | '∈')))
     {
-        return Some(Value::Many(Shape::Union, members));
+        return Some(joined(members));
     }
     // Alternatives are never a point's coordinates or an interval's ends.
     let has_signs = !is_table && members.len() > rows.iter().map(Vec::len).sum();
@@ -88,10 +88,6 @@ fn visit_signs(tokens: &mut [Token], visit: &mut dyn FnMut(&mut char)) -> u64 {
 /// One member of a list, or one side of a relation.
 pub fn item(tokens: &[Token], budget: &Budget) -> Option<Value> {
     budget.nested(tokens.len(), || match tokens {
-        [Group('(', letter, ')'), content @ ..] if is_choice(letter, content) => choice(letter, content, budget),
-        [letter, Sign('.'), content @ ..] if is_choice(std::slice::from_ref(letter), content) => {
-            choice(&tokens[..1], content, budget)
-        }
         _ if tokens.iter().any(is_relation_sign) => relation(tokens, budget),
         _ if tokens.contains(&Sign('∪')) => union(tokens, budget),
         [whole @ .., Sign('∖' | '-'), Group(open, points, _)] if *open == SET[0] => without(whole, points, budget),
@@ -101,40 +97,23 @@ pub fn item(tokens: &[Token], budget: &Budget) -> Option<Value> {
     })
 }
 
-fn is_choice(letter: &[Token], content: &[Token]) -> bool {
-    let is_letter = |tokens: &[Token]| matches!(tokens, [Letter('A'..='E')]);
-    let has_another = content.iter().any(|token| matches!(token, Group(_, inside, _) if is_letter(inside)));
-    is_letter(letter) && !has_another && !matches!(content, [] | [Sign('^' | '+' | '*' | '/' | '=' | '!'), ..])
-}
-
-/// `(B) 12` is both `B` and `12`.
-fn choice(letter: &[Token], content: &[Token], budget: &Budget) -> Option<Value> {
-    let (value, whole) = (item(content, budget)?, item(letter, budget));
-    Some(Value::Labelled(Box::new(Labelled { label: vec![Group('(', letter.to_vec(), ')')], value, whole })))
-}
-
 /// Infinity, the empty set, the real line, or words.
 fn named_thing(tokens: &[Token]) -> Option<Value> {
-    let spelling = match tokens {
-        [Sign('∞')] | [Sign('+'), Sign('∞')] => return Some(infinity(false)),
-        [Sign('-'), Sign('∞')] => return Some(infinity(true)),
-        [Sign(sign @ ('∅' | 'ℝ'))] => sign.to_string(),
+    Some(match tokens {
+        [Sign('∞')] | [Sign('+'), Sign('∞')] => infinity(false),
+        [Sign('-'), Sign('∞')] => infinity(true),
+        [Sign('∅')] => Value::Many(Shape::Set, Vec::new()),
+        [Sign('ℝ')] => interval(None, None),
         // The order of the letters in `BAC` matters.
-        [_, _, ..] if tokens.iter().all(|token| matches!(token, Letter('A'..='Z'))) => tokens
-            .iter()
-            .filter_map(|token| if let Letter(letter) = token { Some(letter.to_ascii_lowercase()) } else { None })
-            .collect(),
+        [_, _, ..] if tokens.iter().all(|token| matches!(token, Letter('A'..='Z'))) => {
+            let letters =
+                tokens.iter().filter_map(|token| if let Letter(letter) = token { Some(letter) } else { None });
+            Value::Words(phrase::spelling(&letters.collect::<String>()))
+        }
         _ => {
             let words = tokens.iter().map(|token| if let Word(word) = token { Some(word.as_str()) } else { None });
-            words.collect::<Option<Vec<_>>>().filter(|words| !words.is_empty())?.join(" ")
+            phrase::meaning(&words.collect::<Option<Vec<_>>>().filter(|words| !words.is_empty())?.join(" "))
         }
-    };
-    Some(match spelling.as_str() {
-        "∅" | "empty set" | "no solution" | "no solutions" | "无解" | "空集" => {
-            Value::Many(Shape::Set, Vec::new())
-        }
-        "ℝ" | "all real numbers" | "all reals" => interval(None, None),
-        word => number_word(word).map_or(Value::Words(spelling), |number| Value::Scalar(Number::whole(number).into())),
     })
 }
 

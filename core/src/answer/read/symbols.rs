@@ -42,6 +42,7 @@ pub fn command_symbol(name: &str) -> Option<&'static str> {
         "setminus" | "backslash" => "∖",
         "varphi" => "φ",
         "varepsilon" => "ε",
+        "Omega" => "Ω",
         "pounds" => "£",
         "euro" => "€",
         _ => return None,
@@ -50,7 +51,7 @@ pub fn command_symbol(name: &str) -> Option<&'static str> {
 
 pub fn plain_symbol(symbol: char) -> Option<&'static str> {
     Some(match symbol {
-        '−' | '–' | '‐' | '‑' => "-",
+        '−' | '–' | '—' | '‐' | '‑' => "-",
         '×' | '·' | '⋅' | '∗' => "*",
         '÷' | '⁄' | '∕' => "/",
         '⩽' | '≦' => "≤",
@@ -60,6 +61,8 @@ pub fn plain_symbol(symbol: char) -> Option<&'static str> {
         '∶' => ":",
         '￥' => "¥",
         '℃' => "°C",
+        '℉' => "°F",
+        '\u{2126}' => "Ω",
         '∛' => "√[3]",
         '∜' => "√[4]",
         '½' => r"\frac{1}{2}",

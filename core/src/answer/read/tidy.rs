@@ -126,10 +126,11 @@ impl Tidier<'_> {
         let name = self.take_while(|character| character.is_ascii_alphabetic()).to_owned();
         match name.as_str() {
             "" => self.escape(),
-            "text" | "textbf" | "textit" | "textrm" | "textnormal" | "texttt" | "textsf" | "mbox" | "mathrm" => {
+            "text" | "textbf" | "textit" | "textrm" | "textnormal" | "texttt" | "textsf" | "textsc" | "emph"
+            | "mbox" | "mathrm" => {
                 self.unwrap(Some(TEXT));
             }
-            "boxed" | "fbox" | "mathbf" | "mathit" | "mathsf" | "boldsymbol" | "bm" | "operatorname" => {
+            "boxed" | "fbox" | "underline" | "mathbf" | "mathit" | "mathsf" | "boldsymbol" | "bm" | "operatorname" => {
                 self.unwrap(None)
             }
             "begin" | "end" if self.environment_edge(name == "begin") => {}
@@ -152,6 +153,8 @@ impl Tidier<'_> {
             '\\' => self.out.push(NEW_ROW),
             ',' | ';' | ':' | ' ' | '\n' => self.space(),
             '!' | '(' | ')' | '[' | ']' => {}
+            // An accent, as in `Bras\'{i}lia`.
+            '\'' | '"' | '`' | '~' | '^' => self.unwrap(None),
             _ => self.out.push(next),
         }
     }
@@ -180,6 +183,11 @@ impl Tidier<'_> {
         self.out.push(MATRIX[usize::from(!is_start)]);
         true
     }
+}
+
+/// Tidied text without the marks of `\text`, with single spaces.
+pub fn plain_text(tidied: &str) -> String {
+    tidied.replace(TEXT, "").split_whitespace().collect::<Vec<_>>().join(" ")
 }
 
 /// Tidied text as it is compared: without spaces, text marks, capitals that only start a word, or braces that hold

@@ -1,9 +1,11 @@
 //! Splits tidied text into tokens, nested by their brackets, and tells words from products of letters.
 
 use super::numeral::Numeral;
+use super::phrase::{is_word_letter, looks_like_a_word};
 use super::symbols::greek_letter;
 use super::tidy::{MATRIX, SET, TEXT, TIGHT_COMMA};
-use super::vocabulary::{is_chinese, unit};
+use super::unit_names::{common_unit, is_symbol, unit};
+use super::vocabulary::{is_chinese, leading_scale, scale};
 use crate::answer::budget::DEEPEST;
 use crate::answer::math::Function;
 
@@ -24,7 +26,7 @@ pub enum Sense {
 pub enum Token {
     Number(Box<Numeral>),
     Letter(char),
-    /// In lower case.
+    /// In lower case, unless it is a symbol such as `mW`.
     Word(String),
     Function(Function),
     Fraction,
@@ -63,10 +65,13 @@ impl<'a> Lexer<'a> {
         let starts_decimal = next == '.' && !follows_letter && after.starts_with(|digit: char| digit.is_ascii_digit());
         if next.is_ascii_digit() || starts_decimal {
             self.number();
-        } else if next.is_ascii_alphabetic() {
-            self.letters();
+        } else if let Some((word, rest)) = (!next.is_ascii()).then(|| leading_scale(self.rest)).flatten() {
+            self.rest = rest;
+            self.tokens.push(Token::Word(word.into()));
         } else if is_chinese(next) {
             self.chinese(next);
+        } else if is_word_letter(next) {
+            self.letters();
         } else {
             self.rest = after;
             self.symbol(next)?;
@@ -84,9 +89,15 @@ impl<'a> Lexer<'a> {
         match symbol {
             ' ' => {}
             '.' if matches!(self.tokens.last(), Some(Token::Word(_))) => {}
+            // As in `tea-cups` and `baker's`.
+            '-' | '\'' | '’' if self.joins_words() => {}
+            'Ω' if !self.tokens.is_empty() => match self.tokens.last_mut() {
+                Some(Token::Word(prefix)) if prefix.len() == 1 => prefix.push(symbol),
+                _ => self.tokens.push(Token::Word(symbol.into())),
+            },
             '\\' => {
                 let name = self.take_while(|letter| letter.is_ascii_alphabetic());
-                self.tokens.push(self.known_name(name).unwrap_or_else(|| Token::Command(name.to_owned())));
+                self.tokens.push(known_name(name, self.sense).unwrap_or_else(|| Token::Command(name.to_owned())));
             }
             _ if symbol == TEXT[0] => self.open_texts += 1,
             _ if symbol == TEXT[1] => self.open_texts = self.open_texts.saturating_sub(1),
@@ -105,10 +116,15 @@ impl<'a> Lexer<'a> {
         Some(())
     }
 
+    fn joins_words(&self) -> bool {
+        let before = &self.all[..self.all.len() - self.rest.len()];
+        matches!(self.tokens.last(), Some(Token::Word(_)))
+            && before.chars().nth_back(1).is_some_and(is_word_letter)
+            && self.rest.starts_with(is_word_letter)
+    }
+
     fn close(&mut self, close: char) -> Option<()> {
-        // `B) 12` names a choice.
-        let choice = matches!(self.tokens[..], [Token::Letter(_)]).then(|| ('(', Vec::new()));
-        let (open, before) = self.outer.pop().or(choice)?;
+        let (open, before) = self.outer.pop()?;
         let inside = std::mem::replace(&mut self.tokens, before);
         match [open, close] {
             ['{', '}'] if inside.len() <= 1 => self.tokens.extend(inside),
@@ -136,39 +152,19 @@ impl<'a> Lexer<'a> {
         self.tokens.push(Token::Number(Box::new(numeral)));
     }
 
-    /// What means the same with or without a backslash.
-    fn known_name(&self, name: &str) -> Option<Token> {
-        Some(match name {
-            "frac" => Token::Fraction,
-            "binom" => Token::Binomial,
-            "sqrt" => Token::Sign('√'),
-            "inf" | "infinity" | "Infinity" => Token::Sign('∞'),
-            "and" => Token::Sign(AND),
-            "or" => Token::Sign(OR),
-            "log" if self.sense == Sense::Other => Token::Function(Function::Ln),
-            // `mu` and `psi` are more often a product and a unit.
-            _ if name == "pi" || name.len() > 3 => {
-                greek_letter(name).map(Token::Letter).or(Function::named(name).map(Token::Function))?
-            }
-            _ => Token::Function(Function::named(name)?),
-        })
-    }
-
     fn letters(&mut self) {
         let before = self.all[..self.all.len() - self.rest.len()].chars().next_back();
-        let run = self.take_while(|letter| letter.is_ascii_alphabetic());
+        let run = self.take_while(|letter| is_word_letter(letter) && !is_chinese(letter));
         let is_seconds =
             run == "sec" && self.rest.chars().next().is_none_or(|next| [',', '.', TEXT[1]].contains(&next));
-        if let Some(token) = self.known_name(run).filter(|_| !is_seconds) {
+        if let Some(token) = known_name(run, self.sense).filter(|_| !is_seconds) {
             self.tokens.push(token);
-        } else if let Some(function @ Token::Function(_)) =
-            run.strip_suffix(['x', 'y']).and_then(|name| self.known_name(name))
-        {
+        } else if let Some(function) = function_of_a_letter(run, self.sense) {
             self.tokens.extend([function].into_iter().chain(run.chars().last().map(Token::Letter)));
         } else if run == "U" && matches!(self.tokens.last(), Some(Token::Group(..))) && !self.rest.is_empty() {
             self.tokens.push(Token::Sign('∪'));
-        } else if self.is_word(run, before) {
-            self.tokens.push(Token::Word(run.to_ascii_lowercase()));
+        } else if (!run.is_ascii() && run.chars().count() > 1) || self.is_word(run, before) {
+            self.tokens.push(Token::Word(if is_symbol(run) { run.to_owned() } else { run.to_lowercase() }));
         } else {
             self.tokens.extend(run.chars().map(Token::Letter));
         }
@@ -182,8 +178,8 @@ impl<'a> Lexer<'a> {
             return true;
         }
         let follows_amount = matches!(last, Some(Token::Number(_) | Token::Group(..) | Token::Letter('π')));
-        if run.len() == 1 {
-            let is_unit = follows_amount && "mgshLNJWVK".contains(run);
+        if run.chars().count() == 1 {
+            let is_unit = follows_amount && ("mgshlLNJWVK".contains(run) || !run.is_ascii() || (in_text && run == "A"));
             let ends_plain_number =
                 matches!(self.tokens[..], [Token::Number(_)] | [.., Token::Sign('='), Token::Number(_)])
                     && (self.rest.is_empty() || self.rest.starts_with("/s"));
@@ -197,9 +193,17 @@ impl<'a> Lexer<'a> {
             None => self.outer.last().is_none_or(|(open, before)| *open != '{' && (before.is_empty() || run.len() > 3)),
             Some(Token::Sign(sign)) => [',', ';', '=', '°', '%', AND, OR].contains(sign),
             // `\frac12 abh` is a product.
-            Some(_) => follows_space && follows_amount && (run.len() > 3 || run == "men"),
+            Some(_) => follows_space && follows_amount && (run.len() > 3 || self.is_short_noun(run)),
         };
         stands_apart && looks_like_a_word(run)
+    }
+
+    /// `men` and `red`, with a vowel in the middle, or three letters that another word follows.
+    fn is_short_noun(&self, run: &str) -> bool {
+        let is_followed =
+            self.rest.strip_prefix(' ').is_some_and(|next| next.bytes().take_while(u8::is_ascii_lowercase).count() > 2);
+        let has_middle_vowel = run.as_bytes().get(1).is_some_and(|middle| b"aeiou".contains(middle));
+        self.sense == Sense::Usual && matches!(self.tokens[..], [Token::Number(_)]) && (is_followed || has_middle_vowel)
     }
 
     /// Whether these letters, outside `\text`, are a known unit or end an ordinal. `3mg` and `2\pi hr` are likelier products.
@@ -214,18 +218,16 @@ impl<'a> Lexer<'a> {
         let last_digit =
             if let [Token::Number(numeral)] = &self.tokens[..] { numeral.whole.chars().last() } else { None };
         let is_ordinal = matches!(last_digit.zip(Some(run)), Some(('1', "st") | ('2', "nd") | ('3', "rd") | (_, "th")));
-        is_ordinal || (is_in_place && unit(&run.to_ascii_lowercase()).is_some())
+        let may_be_a_unit = self.sense == Sense::Usual && (follows_space || is_symbol(run));
+        let is_rare_unit = may_be_a_unit && (unit(run).is_some() || scale(run).is_some());
+        is_ordinal || (is_in_place && (is_rare_unit || common_unit(run).is_some()))
     }
 
     fn chinese(&mut self, first: char) {
         let is_joint = |character| "或和且与及".contains(character);
-        let token = if is_joint(first) || "万亿".contains(first) {
+        let token = if is_joint(first) {
             self.rest = self.rest.strip_prefix("或者").unwrap_or(&self.rest[first.len_utf8()..]);
-            match first {
-                '或' => Token::Sign(OR),
-                '万' | '亿' => Token::Word(first.into()),
-                _ => Token::Sign(AND),
-            }
+            Token::Sign(if first == '或' { OR } else { AND })
         } else {
             Token::Word(self.take_while(|character| is_chinese(character) && !is_joint(character)).to_owned())
         };
@@ -233,12 +235,29 @@ impl<'a> Lexer<'a> {
     }
 }
 
-/// True of `odd` and `Evelyn`; false of `xy`, `abc`, `mgh` and `ABD`.
-fn looks_like_a_word(run: &str) -> bool {
-    let mut letters = run.as_bytes().to_ascii_lowercase();
-    letters.sort_unstable();
-    let is_alphabet = letters.windows(2).all(|pair| pair[1] == pair[0] + 1);
-    let has_vowel = letters.iter().any(|letter| b"aeiou".contains(letter));
-    let is_lower_case = run[1..].bytes().all(|letter| letter.is_ascii_lowercase());
-    run.eq_ignore_ascii_case("no") || (run.len() >= 3 && is_lower_case && has_vowel && !is_alphabet)
+/// What means the same with or without a backslash.
+fn known_name(name: &str, sense: Sense) -> Option<Token> {
+    Some(match name {
+        "frac" => Token::Fraction,
+        "binom" => Token::Binomial,
+        "sqrt" => Token::Sign('√'),
+        "inf" | "infinity" | "Infinity" => Token::Sign('∞'),
+        "and" => Token::Sign(AND),
+        "or" => Token::Sign(OR),
+        "log" if sense == Sense::Other => Token::Function(Function::Ln),
+        // `mu` and `psi` are more often a product and a unit.
+        _ if name == "pi" || name.len() > 3 => {
+            greek_letter(name).map(Token::Letter).or(Function::named(name).map(Token::Function))?
+        }
+        _ => Token::Function(Function::named(name)?),
+    })
+}
+
+/// The function in `sinx`.
+fn function_of_a_letter(run: &str, sense: Sense) -> Option<Token> {
+    known_name(run.strip_suffix(['x', 'y'])?, sense).filter(|token| matches!(token, Token::Function(_)))
+}
+
+pub fn is_math_name(run: &str) -> bool {
+    known_name(run, Sense::Usual).or_else(|| function_of_a_letter(run, Sense::Usual)).is_some()
 }
