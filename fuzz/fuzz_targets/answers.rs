@@ -6,6 +6,7 @@ use uopsd_core::answer::{AnswerKey, AnswerStyle, group, without_thinking};
 libfuzzer_sys::fuzz_target!(|text: &str| {
     for style in [AnswerStyle::Boxed, AnswerStyle::AnswerLine, AnswerStyle::LastNumber] {
         style.extract(&without_thinking(text, false), true);
+        style.extract(text, false);
     }
     // The separators of the test tables, whose lines are the seed corpus.
     let answers = text.split("  ==  ").flat_map(|part| part.split("  !=  "));

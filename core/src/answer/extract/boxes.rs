@@ -3,7 +3,7 @@
 use super::link::{Link, link};
 use super::{Found, is_blank, pattern};
 use crate::answer::AnswerKey;
-use crate::answer::read::MOST_MEMBERS;
+use crate::answer::read::{MOST_MEMBERS, bare_text, tidy};
 use regex::Regex;
 use std::ops::Range;
 use std::sync::LazyLock;
@@ -31,9 +31,12 @@ pub fn final_boxes(text: &str) -> Option<Found> {
         let link = link(&text[earlier.outer.end..parts[parts.len() - 1].0.outer.start]);
         let last = content(&parts[0].0);
         let restates = || {
+            let is_letter =
+                |part: &str| matches!(bare_text(&tidy(part)).trim_matches(['(', ')']).as_bytes(), [b'A'..=b'J']);
+            let is_choice_and_text = is_letter(content(&earlier)) != is_letter(last);
             let (earlier, last) = (AnswerKey::of(content(&earlier)), AnswerKey::of(last));
             // A last box that lists several things sums up those before it.
-            earlier == last || last.has_member(&earlier)
+            is_choice_and_text || earlier == last || last.has_member(&earlier)
         };
         match link {
             Link::Aside if parts.len() == 1 => parts[0] = (earlier, Link::Replaces),
@@ -90,10 +93,16 @@ fn boxes(text: &str) -> Vec<Boxed> {
         };
         boxes.extend(closed.filter(|new| boxes.last().is_none_or(|last| last.outer.end <= new.outer.start)));
     }
-    boxes.retain(|boxed| {
-        !is_blank(&text[boxed.content.clone()]) && !text[boxed.content.clone()].starts_with(r"\phantom")
-    });
+    boxes.retain(|boxed| !is_placeholder(&text[boxed.content.clone()]));
     boxes
+}
+
+/// Empty, or a blank that repeats the prompt's.
+fn is_placeholder(content: &str) -> bool {
+    static BLANK: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"^(?:\\phantom|(?:\\text\{)?<?(?:(?:your |final )*answer(?: here)?|\?|\.\.\.)>?\}?$)")
+    });
+    is_blank(content) || BLANK.is_match(content)
 }
 
 /// The `x` of `x = \boxed{4}`.

@@ -33,13 +33,14 @@ pub fn link(between: &str) -> Link {
     static CORRECTS: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"(?-u:\b)(?:no|not|but|wait|oops|sorry|actually|rather|instead|however|mean|meant|mistake|wrong|error|",
-            r"correct\w*|final answers?)(?-u:\b)|不对|错|应该|但|最终",
+            r"hm+|revis\w*|updated|fixed|correct\w*|final answers?)(?-u:\b)|不对|错|应该|但|最终",
         ))
     });
     static CONCLUDES: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"(?-u:\b)(?:so|thus|therefore|hence|then|finally|which|that|i\.e|means|gives?|giving|get|yields?|leaves|leaving|",
-            r"total|altogether|sum|result|step|simplif\w*|equivalent\w*|check\w*|indeed|again|option|choice|after|",
+            r"total|altogether|their sum|we|adding|subtracting|multiplying|dividing|",
+            r"result|step|simplif\w*|equivalent\w*|check\w*|indeed|again|option|choice|after|",
             r"donc|also ist|entonces)(?-u:\b)|所以|因此|即|故|共|[→⇒]|\\(?:implies|rightarrow|therefore)",
         ))
     });
@@ -59,6 +60,7 @@ pub fn link(between: &str) -> Link {
         return Link::JoinsNamed;
     }
     let unnamed = NAME.replace(words, "");
+    let is_named = unnamed.len() < words.len();
     let words: Vec<&str> = unnamed.split([' ', ',', ';', '.', '&']).filter(|word| !word.is_empty()).collect();
     let has_any = |wanted: &[&str]| words.iter().any(|word| wanted.contains(word));
     let has_comma = unnamed.contains([',', ';']);
@@ -67,16 +69,16 @@ pub fn link(between: &str) -> Link {
         _ if words.len() > LONGEST_LINK => Link::Replaces,
         _ if ASIDE.is_match(&unnamed) => Link::Aside,
         [] if has_comma => Link::Joins(", "),
-        [] if !unnamed.contains('.') => Link::MayRestate(", "),
+        [] if is_named || !unnamed.contains('.') => Link::MayRestate(", "),
         ["/"] | ["}{"] => Link::Joins("/"),
-        [":"] => Link::Joins(":"),
-        ["and" | "和" | "与" | "及" | "et" | "und" | "y" | "e" | "и"] => Link::Joins(", "),
+        [":"] => Link::Joins(": "),
+        ["and" | "和" | "与" | "及" | "et" | "und" | "y" | "e" | "и"] | ["as", "well", "as"] => Link::Joins(", "),
         [.., "or" | "或" | "或者" | "ou" | "oder" | "o" | "или"] if !ends_sentence => Link::MayRestate(" or "),
         _ if CONCLUDES.is_match(&unnamed) || unnamed.contains('=') => Link::Replaces,
         _ if LIST_ITEM.is_match(between) || has_any(&["second", "third", "other", "another"]) => Link::JoinsNamed,
         _ if ends_sentence || has_any(&["answer", "answer:"]) || unnamed.contains("答案") => Link::Replaces,
         _ if has_any(&["and", "while", "whereas"]) || unnamed.contains('和') => Link::JoinsNamed,
-        _ if has_comma && words.len() <= 4 && !has_any(&["it", "it's", "i", "we"]) => Link::JoinsNamed,
+        _ if has_comma && words.len() <= 4 && !has_any(&["it", "it's", "i"]) => Link::JoinsNamed,
         // Lines such as `Width: …` and `Height: …`.
         [.., last] if last.ends_with(':') && words.len() <= 4 && between.matches('\n').count() == 1 => Link::JoinsNamed,
         _ => Link::Replaces,

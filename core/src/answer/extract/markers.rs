@@ -1,7 +1,7 @@
 //! Answers that a marker announces: `Answer:` in several languages, `####`, or an `<answer>` tag.
 
 use super::line::answer_in;
-use super::number::without_nouns;
+use super::number::number_in;
 use super::{AnswerStyle, Found, pattern};
 use regex::Regex;
 use std::sync::LazyLock;
@@ -25,12 +25,14 @@ pub fn last_marked(text: &str, style: AnswerStyle, finished: bool) -> Option<Fou
         let content_end = end - rest.len();
         let answer = answer_in(&content).filter(|_| finished || content_end < text.len())?;
         let is_short = answer.split_whitespace().count() <= LONGEST_UNASKED && !answer.ends_with(':');
+        let is_last = content_end >= text_end;
         let counts = if marker.as_str().ends_with('#') {
-            content_end >= text_end || (style == AnswerStyle::LastNumber && !is_heading(&content, &answer))
+            let is_quoted = text[..marker.start()].ends_with(['"', '\'', '`']);
+            !is_quoted && (is_last || (style == AnswerStyle::LastNumber && !is_heading(&content, &answer)))
         } else {
-            style == AnswerStyle::AnswerLine || is_short
+            style == AnswerStyle::AnswerLine || (is_short && (is_last || content.replace('*', "").starts_with(&answer)))
         };
-        let answer = if style == AnswerStyle::LastNumber { without_nouns(&answer).to_owned() } else { answer };
+        let answer = if style == AnswerStyle::LastNumber { number_in(&answer) } else { answer };
         counts.then_some(Found { start: marker.start(), answer })
     })
 }
@@ -48,7 +50,7 @@ fn first_block(text: &str) -> (String, &str) {
         let items = list.as_str().lines().skip(1).filter_map(|line| line.trim().split_once(' '));
         return (items.map(|(_, item)| item).collect::<Vec<_>>().join(", "), &text[list.end()..]);
     }
-    let text = text.trim_start_matches(|mark: char| mark.is_whitespace() || "*_".contains(mark));
+    let text = text.trim_start_matches(|mark: char| mark.is_whitespace() || "*_}".contains(mark));
     let line_end = text.find('\n').unwrap_or(text.len());
     let displayed = [("$$", "$$"), (r"\[", r"\]"), ("```", "```")].iter().find_map(|(open, close)| {
         let (inside, rest) = text.strip_prefix(open)?.split_once(close)?;
@@ -58,12 +60,14 @@ fn first_block(text: &str) -> (String, &str) {
 }
 
 pub fn last_tagged(text: &str) -> Option<Found> {
-    let (before, content) = text[..text.rfind("</answer>")?].rsplit_once("<answer>")?;
+    const TAGS: [[&str; 2]; 3] =
+        [["<answer>", "</answer>"], ["<ANSWER>", "</ANSWER>"], ["<|begin_of_box|>", "<|end_of_box|>"]];
+    let (before, content) = TAGS.iter().find_map(|[open, close]| text.rsplit_once(close)?.0.rsplit_once(open))?;
     let answer = closing_statement(content).or_else(|| answer_in(&content.trim().replace('\n', " ")))?;
     Some(Found { start: before.len(), answer })
 }
 
-/// The answer of a last line such as `So the answer is 12.`
+/// The answer of a statement in the last two lines, such as `So the answer is 12.`
 pub fn closing_statement(text: &str) -> Option<String> {
     static STATEMENT: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"(?i)(?-u:\b)answers? (?:is|are)(?-u:\b)|答案[是为]"));
@@ -72,7 +76,9 @@ pub fn closing_statement(text: &str) -> Option<String> {
             r"^(?:not|(?:in)?correct|right|wrong|indeed|as|in|that|given|based|consistent|verified|unknown)(?-u:\b)",
         )
     });
-    let line = text.trim_end().lines().next_back()?;
-    let answer = answer_in(line[STATEMENT.find_iter(line).last()?.end()..].trim_start_matches([':', '：']))?;
+    let after = &text[STATEMENT.find_iter(text).last()?.end()..];
+    let (content, rest) = first_block(after.trim_start_matches([':', '：']));
+    let answer =
+        answer_in(&content).filter(|answer| !rest.trim().contains('\n') && !answer.ends_with(['?', '？', ':']))?;
     (answer.split_whitespace().count() <= LONGEST_UNASKED && !VERDICT.is_match(&answer)).then_some(answer)
 }

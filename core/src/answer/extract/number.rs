@@ -1,7 +1,7 @@
 //! Numbers in running text, with all that belongs to them: sign, separators, fraction, power, root and scale.
 
 use super::pattern;
-use crate::answer::read::{changes_a_number, leading_scale, unit};
+use crate::answer::read::{changes_number, leading_scale, unit, words};
 use regex::Regex;
 use std::sync::LazyLock;
 
@@ -44,12 +44,17 @@ fn without_spacing(text: &str) -> &str {
     &text[SPACING.find(text).map_or(0, |spacing| spacing.end())..]
 }
 
-/// `72 clips in all` is 72, so that it votes with `72 sold`. Units, and words that change the number, stay.
-pub fn without_nouns(answer: &str) -> &str {
-    let Some(number) = NUMBER.find(answer) else { return answer };
-    let Some(words) = answer[number.end()..].strip_prefix(' ') else { return answer };
-    let is_noun = |word: &str| word.chars().all(|letter| letter.is_ascii_lowercase()) && !changes_a_number(word);
-    let starts_with_noun = words.split(' ').next().is_some_and(|first| first.len() > 3 && unit(first).is_none());
-    let is_bare = answer[..number.start()].chars().all(|sign| "-$\\".contains(sign));
-    if is_bare && starts_with_noun && words.split(' ').all(is_noun) { &answer[..number.end()] } else { answer }
+/// The number in a marked line. `72 clips in all` is 72, so that it votes with `72 sold`, and a sentence is its last
+/// number. Mathematics, units and words that change a number stay.
+pub fn number_in(answer: &str) -> String {
+    static COUNT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ ([a-z]{4,})(?:,? [A-Za-z']+)*(?: \([^()]*\))?$"));
+    static SENTENCE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Z][a-z]+ .*[a-z]{2} [a-z]{2,} [a-z]"));
+    let words = words(answer);
+    let count = || {
+        let number = NUMBER.find(answer).filter(|it| answer[..it.start()].chars().all(|sign| "-$\\".contains(sign)))?;
+        let noun = COUNT.captures(&answer[number.end()..])?;
+        unit(&noun[1]).is_none().then(|| answer[..number.end()].to_owned())
+    };
+    let reduced = || count().or_else(|| SENTENCE.is_match(answer).then(|| last_number(answer))?);
+    (!changes_number(&words)).then(reduced).flatten().unwrap_or_else(|| answer.to_owned())
 }

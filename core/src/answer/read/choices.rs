@@ -15,11 +15,11 @@ use std::sync::LazyLock;
 pub fn labelled(plain: &str, budget: &Budget) -> Option<Senses> {
     static LABEL: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
-            r"(?:^|(?:[,;]|,? and) ?)(?:(?:[Oo]ption|[Cc]hoice|选项|选) ?\(?([A-J])(?:\)|[.:]| -|\b)",
+            r"(?:^|(?:[,;]|,? and) ?)(?:(?:[Oo]ption|[Cc]hoice|选项|选) ?\(?([A-Ja-h])(?:\)|[.:]| -|\b)",
             r"|\(([A-Ja-h])\)[.:]?|([A-Ja-h])\)|([A-J])(?:[.:] |[.:]\b|(?: - )))",
         ))
     });
-    static NOT_A_TEXT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[\^+*/=!]|\([A-Za-z]\)|[A-Z](?:$|[.:=]))"));
+    static NOT_A_TEXT: LazyLock<Regex> = LazyLock::new(|| pattern(r"^(?:[\^+*/=!]|\([A-Za-z]\)|[A-HJ-Z]$|[A-Z][.:=])"));
     let labels: Vec<_> = LABEL.captures_iter(plain).collect();
     let spans: Vec<_> = labels.iter().map(|label| label.get_match()).collect();
     let first = spans.first().filter(|first| first.start() == 0)?.as_str();
@@ -77,7 +77,7 @@ fn letter_set(letters: impl Iterator<Item = char>) -> Option<Value> {
         .map(|set| Value::Many(Shape::List, set))
 }
 
-/// `ACD` and `A, C, D` are a set. `A-C-B` and `B, A, C` are an order.
+/// `ACD` and `A, C, D` are a set. `A-C-B` and `B, A, C` are an order. A lone `b` may be choice B.
 pub fn letters(plain: &str) -> Option<Senses> {
     static ROUTE: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-Z](?: ?(?:-|->|→) ?[A-Z]){2,}$"));
     static LISTED: LazyLock<Regex> = LazyLock::new(|| pattern(r"^[A-J](?:(?:[,;&和]? ?|,? and | & )[A-J])+$"));
@@ -85,6 +85,10 @@ pub fn letters(plain: &str) -> Option<Senses> {
     let order = || Value::Words(String::from_iter(&letters).to_lowercase());
     if ROUTE.is_match(plain) {
         return Some(order().into());
+    }
+    if let [letter @ b'a'..=b'd'] = *plain.as_bytes() {
+        let variable = Value::Scalar(Scalar::variable(letter.into(), None::<&Token>));
+        return Some(Senses { usual: Some(variable), other: Some(letter_value(letter.into())) });
     }
     if !LISTED.is_match(plain) {
         return None;
@@ -101,5 +105,7 @@ pub fn letters(plain: &str) -> Option<Senses> {
         return Some(order().into());
     }
     let may_be_choices = sorted.len() == letters.len() && !leaves_none_out && sorted.last() <= Some(&'E');
-    (is_run && may_be_choices).then(|| Senses { usual: Some(Value::Words(phrase::spelling(plain))), other: set })
+    // `DC` is not `CD` in Roman numerals.
+    (is_run && may_be_choices && plain != "DC")
+        .then(|| Senses { usual: Some(Value::Words(phrase::spelling(plain))), other: set })
 }

@@ -3,7 +3,7 @@
 use super::senses::Senses;
 use super::tidy::{TEXT, plain_text};
 use super::unit_names::unit;
-use super::vocabulary::changes_a_number;
+use super::vocabulary::changes_number;
 use super::{choices, phrase};
 use crate::answer::budget::Budget;
 use crate::answer::pattern;
@@ -32,7 +32,7 @@ pub fn glossed(tidied: &str, budget: &Budget) -> Option<Senses> {
     let is_unit = gloss.split(['/', '^', ' ']).next().and_then(unit).is_some() && (is_apart || gloss.len() > 1);
     let value = Senses::of_piece(head, budget).usual?;
     match (choice_letter(&plain_text(head)), choice_letter(&gloss)) {
-        (Some(letter), None) if is_apart => {
+        (Some(letter), None) if is_apart && !gloss.contains(['+', '-']) => {
             return Some(choices::choice(letter, Senses::of_piece(&gloss, budget).usual?, true).into());
         }
         (None, Some(letter)) if is_apart => return Some(choices::choice(letter, value, true).into()),
@@ -40,16 +40,21 @@ pub fn glossed(tidied: &str, budget: &Budget) -> Option<Senses> {
     }
     let lead = RESTATEMENT.captures(&gloss)?;
     let restates = || Senses::of_piece(&gloss[lead[0].len()..], budget).usual.is_some_and(|again| again.same(&value));
-    if is_apart && (lead.get(1).is_some() || restates()) {
+    // `2 (2)` is a product.
+    if is_apart && gloss != head && (lead.get(1).is_some() || restates()) {
         return Some(value.into());
     }
-    if matches!(&value, Value::Scalar(scalar) if scalar.is_constant()) {
-        let with_unit = || Senses::of_mathematics(&format!("{head} {}{gloss}{}", TEXT[0], TEXT[1]), budget);
-        return (is_wordy || is_unit).then(with_unit);
+    // In brackets, quarters are coins.
+    let is_coin = gloss == "quarters";
+    if matches!(&value, Value::Scalar(scalar) if scalar.is_constant()) && (is_wordy || is_unit) && !is_coin {
+        let with_unit = Senses::of_mathematics(&format!("{head} {}{gloss}{}", TEXT[0], TEXT[1]), budget);
+        if with_unit.usual.is_some() {
+            return Some(with_unit);
+        }
     }
     let words = phrase::words(&gloss);
-    let only_explains =
-        is_wordy && !gloss.contains(char::is_numeric) && !words.iter().any(|word| changes_a_number(word));
+    let is_alternative = words.first().is_some_and(|first| ["or", "and", "to", "times"].contains(&first.as_str()));
+    let only_explains = is_coin || (is_wordy && !is_alternative && !changes_number(&words));
     only_explains.then(|| Value::Described(Box::new(value), words).into())
 }
 

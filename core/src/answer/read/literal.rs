@@ -3,7 +3,7 @@
 use super::phrase;
 use super::senses::Senses;
 use super::unit_names::unit;
-use super::vocabulary::changes_a_number;
+use super::vocabulary::changes_number;
 use crate::answer::pattern;
 use crate::answer::value::{Shape, Value};
 use regex::Regex;
@@ -22,7 +22,14 @@ pub fn read(plain: &str, as_arithmetic: impl FnOnce() -> Option<Value>) -> Optio
         return Some(Senses { usual: Some(Value::Words(spelling)), other: as_arithmetic() });
     }
     let one = |text: &str| date(text).or_else(|| code(text)).map(Value::Words).or_else(|| range(text));
-    let list = || plain.split(", ").map(one).collect::<Option<_>>().map(|members| Value::Many(Shape::List, members));
+    let list = || {
+        plain
+            .split(", ")
+            .flat_map(|part| part.split(" and "))
+            .map(one)
+            .collect::<Option<_>>()
+            .map(|members| Value::Many(Shape::List, members))
+    };
     let usual = one(plain).or_else(list)?;
     // `7 - 3` is 4, but it is not `8 - 4`.
     let may_subtract = plain.contains(" - ") && !plain.contains(" - 0");
@@ -49,7 +56,9 @@ fn date(text: &str) -> Option<String> {
     });
     let [year, month, day] = if IN_DIGITS.is_match(text) {
         match fields(text).flat_map(str::parse::<usize>).collect::<Vec<_>>()[..] {
-            [year @ (100..), month, day] | [day @ (13..), month, year] | [month, day @ (13..), year] => [year, month, day],
+            [year @ (100..), month, day] | [day @ (13..), month, year] | [month, day @ (13..), year] => {
+                [year, month, day]
+            }
             // Nobody can tell which of the two is the month.
             [first, second, year] if first != second => return Some(format!("{first}/{second}/{year}")),
             [day, month, year] => [year, month, day],
@@ -94,7 +103,7 @@ fn range(text: &str) -> Option<Value> {
         return None;
     }
     let words = phrase::words(after);
-    Some(if words.is_empty() || words.iter().any(|word| changes_a_number(word)) {
+    Some(if words.is_empty() || changes_number(&words) {
         Value::Words(ends + &words.join(" "))
     } else {
         Value::Described(Box::new(Value::Words(ends)), words)

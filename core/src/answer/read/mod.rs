@@ -19,10 +19,10 @@ mod unit_names;
 mod units;
 mod vocabulary;
 
-pub use phrase::{is_phrase, spelling};
+pub use phrase::{is_phrase, spelling, words};
 pub use senses::Senses;
 pub use structure::MOST_MEMBERS;
 pub use tidy::{bare_text, plain_text, tidy};
 pub use tokens::{Token, is_math_name};
 pub use unit_names::unit;
-pub use vocabulary::{changes_a_number, leading_scale};
+pub use vocabulary::{changes_number, leading_scale};

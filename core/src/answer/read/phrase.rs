@@ -12,7 +12,7 @@ use std::sync::LazyLock;
 use unicode_normalization::UnicodeNormalization;
 use unicode_normalization::char::is_combining_mark;
 
-const QUOTES: [char; 12] = ['"', '\'', '“', '”', '‘', '’', '«', '»', '「', '」', '《', '》'];
+const QUOTES: [char; 13] = ['`', '"', '\'', '“', '”', '‘', '’', '«', '»', '「', '」', '《', '》'];
 
 /// A phrase or a list of them. Letters that may be a product, as `xy` may, have that for their second sense.
 pub fn read(plain: &str, as_product: impl FnOnce() -> Option<Value>) -> Option<Senses> {
@@ -50,7 +50,7 @@ pub fn is_phrase(plain: &str) -> bool {
     if has_word(text) {
         // In `abx - c` and `ab + c`, letters are factors.
         let has_long_word = runs(text).any(|run| run.len() > 3 || run.starts_with(char::is_uppercase));
-        return holds_only(if has_long_word { " .,;:&!?-" } else { " .,;&!?" });
+        return holds_only(if has_long_word { " .,;:&!?-_" } else { " .,;&!?" });
     }
     let is_letters =
         runs(text).count() > 0 && text.chars().all(|sign| sign.is_ascii_alphabetic() || " .,".contains(sign));
@@ -87,7 +87,12 @@ pub fn looks_like_a_word(run: &str) -> bool {
     let is_alphabet = letters.windows(2).all(|pair| pair[1] == pair[0] + 1);
     let has_vowel = letters.iter().any(|letter| b"aeiou".contains(letter));
     let is_lower_case = run.bytes().skip(1).all(|letter| letter.is_ascii_lowercase());
-    run.eq_ignore_ascii_case("no") || (run.len() >= 3 && is_lower_case && has_vowel && !is_alphabet)
+    // As in `DVDs`.
+    let is_plural_acronym =
+        run.strip_suffix('s').is_some_and(|stem| stem.len() > 1 && !stem.contains(char::is_lowercase));
+    run.eq_ignore_ascii_case("no")
+        || is_plural_acronym
+        || (run.len() >= 3 && is_lower_case && has_vowel && !is_alphabet)
 }
 
 /// The words themselves, unless they name a number or a set.
@@ -105,7 +110,7 @@ pub fn meaning(phrase: &str) -> Value {
 
 /// What is compared of a phrase.
 pub fn spelling(phrase: &str) -> String {
-    let bare = phrase.replace(QUOTES, "").replace('.', "");
+    let bare = phrase.replace(QUOTES, "").replace(['.', '_'], "");
     if is_symbol(&bare) {
         return bare;
     }

@@ -161,6 +161,11 @@ fn matrix(scale: &[Token], inside: &[Token], budget: &Budget) -> Option<Value> {
 
 /// An expression, a ratio or a time of day.
 pub fn amount(tokens: &[Token], budget: &Budget) -> Option<Value> {
+    // Three bare numbers with hyphens are a date or a code, wherever they stand.
+    let fields = || tokens.split(|token| *token == Sign('-'));
+    if fields().count() > 2 && fields().all(|field| matches!(field, [Token::Number(_)])) {
+        return None;
+    }
     let terms: Vec<&[Token]> = tokens.split(|token| *token == Sign(':')).collect();
     if let Some(time) = time_of_day(&terms) {
         return Some(Value::Words(time));

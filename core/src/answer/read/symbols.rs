@@ -59,6 +59,8 @@ pub fn plain_symbol(symbol: char) -> Option<&'static str> {
         '、' => ",",
         '。' => ".",
         '∶' => ":",
+        '【' => "[",
+        '】' => "]",
         '￥' => "¥",
         '℃' => "°C",
         '℉' => "°F",

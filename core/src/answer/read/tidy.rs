@@ -39,7 +39,8 @@ pub fn tidy(answer: &str) -> String {
     let is_escaped = !answer.contains(r"\begin") || answer.contains(r"\\begin");
     let answer = if is_escaped { answer.replace(r"\\", r"\") } else { answer.to_owned() };
     let answer = answer.trim();
-    let rest = answer.strip_prefix("**").map_or(answer, |bold| bold.trim_end_matches('.').trim_end_matches('*'));
+    let rest = (answer.strip_prefix("**").or_else(|| answer.strip_prefix('*').filter(|italic| italic.ends_with('*'))))
+        .map_or(answer, |bold| bold.trim_end_matches('.').trim_end_matches('*'));
     let mut tidier = Tidier { rest, out: String::with_capacity(rest.len()), closers: Vec::new() };
     while let Some(next) = tidier.rest.chars().next() {
         tidier.step(next);

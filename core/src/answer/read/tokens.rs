@@ -161,6 +161,9 @@ impl<'a> Lexer<'a> {
             self.tokens.push(token);
         } else if let Some(function) = function_of_a_letter(run, self.sense) {
             self.tokens.extend([function].into_iter().chain(run.chars().last().map(Token::Letter)));
+        } else if self.is_micro_unit(run) {
+            self.tokens.pop();
+            self.tokens.push(Token::Word(format!("µ{run}")));
         } else if run == "U" && matches!(self.tokens.last(), Some(Token::Group(..))) && !self.rest.is_empty() {
             self.tokens.push(Token::Sign('∪'));
         } else if (!run.is_ascii() && run.chars().count() > 1) || self.is_word(run, before) {
@@ -174,7 +177,7 @@ impl<'a> Lexer<'a> {
         let (follows_space, last) = (before == Some(' '), self.tokens.last());
         // `\text{2xy}` is still a product.
         let in_text = self.open_texts > 0 && !before.is_some_and(|before| before.is_ascii_digit());
-        if matches!(self.tokens[..], [.., Token::Word(_)] | [.., Token::Word(_), Token::Sign('/')]) {
+        if matches!(self.tokens[..], [.., Token::Word(_)] | [.., Token::Word(_), Token::Sign('/' | '*')]) {
             return true;
         }
         let follows_amount = matches!(last, Some(Token::Number(_) | Token::Group(..) | Token::Letter('π')));
@@ -196,6 +199,12 @@ impl<'a> Lexer<'a> {
             Some(_) => follows_space && follows_amount && (run.len() > 3 || self.is_short_noun(run)),
         };
         stands_apart && looks_like_a_word(run)
+    }
+
+    /// Whether these letters end a unit such as `\mu m`.
+    fn is_micro_unit(&self, run: &str) -> bool {
+        let follows_mu = matches!(self.tokens[..], [.., Token::Number(_), Token::Letter('μ')]);
+        follows_mu && self.sense == Sense::Usual && unit(&format!("µ{run}")).is_some()
     }
 
     /// `men` and `red`, with a vowel in the middle, or three letters that another word follows.

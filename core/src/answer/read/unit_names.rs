@@ -69,17 +69,17 @@ const METRIC: [(&[&str], &[&str]); 19] = [
     (&["cal"], &["calorie", "卡"]),
 ];
 
-/// The symbols and names of each prefix, and its power of ten.
-const PREFIXES: [(&[&str], &[&str], i32); 9] = [
-    (&[""], &[""], 0),
-    (&["T"], &["tera"], 12),
-    (&["G"], &["giga"], 9),
-    (&["M"], &["mega", "兆"], 6),
-    (&["k"], &["kilo", "千"], 3),
-    (&["c"], &["centi"], -2),
-    (&["m"], &["milli", "毫"], -3),
-    (&["µ"], &["micro"], -6),
-    (&["n"], &["nano"], -9),
+/// The symbol and names of each prefix, and its power of ten.
+const PREFIXES: [(&str, &[&str], i32); 9] = [
+    ("", &[""], 0),
+    ("T", &["tera"], 12),
+    ("G", &["giga"], 9),
+    ("M", &["mega", "兆"], 6),
+    ("k", &["kilo", "千"], 3),
+    ("c", &["centi"], -2),
+    ("m", &["milli", "毫"], -3),
+    ("µ", &["micro"], -6),
+    ("n", &["nano"], -9),
 ];
 
 /// A base unit, and the fraction that converts to it.
@@ -99,13 +99,11 @@ pub fn common_unit(word: &str) -> Option<Conversion> {
 }
 
 fn metric(word: &str) -> Option<Conversion> {
-    PREFIXES.iter().find_map(|&(prefix_symbols, prefix_names, power)| {
-        let spells = |word: &str, prefixes: &[&str], units: &[&str]| {
-            prefixes.iter().any(|prefix| word.strip_prefix(prefix).is_some_and(|rest| units.contains(&rest)))
-        };
-        let (symbols, _) = METRIC.iter().find(|(symbols, names)| {
-            spells(word, prefix_symbols, symbols) || spells(singular(word), prefix_names, names)
-        })?;
+    PREFIXES.iter().find_map(|&(prefix_symbol, prefix_names, power)| {
+        let symbol = word.strip_prefix(prefix_symbol);
+        let name = prefix_names.iter().find_map(|prefix| singular(word).strip_prefix(prefix));
+        let is_among = |rest: Option<&str>, units: &[&str]| rest.is_some_and(|rest| units.contains(&rest));
+        let (symbols, _) = METRIC.iter().find(|(symbols, names)| is_among(symbol, symbols) || is_among(name, names))?;
         Some((symbols[0], 10u64.pow(power.max(0) as u32), 10u64.pow((-power).max(0) as u32)))
     })
 }

@@ -5,7 +5,7 @@ use super::phrase::folded;
 use super::structure::amount;
 use super::tokens::Token::{self, Group, Sign, Word};
 use super::unit_names::{is_symbol, unit};
-use super::vocabulary::{changes_a_number, is_chinese, scale, singular};
+use super::vocabulary::{changes_number, is_chinese, scale, singular};
 use crate::answer::budget::Budget;
 use crate::answer::math::Number;
 use crate::answer::value::{Measure, Value};
@@ -56,7 +56,7 @@ pub fn measure(tokens: &[Token], budget: &Budget) -> Option<Value> {
     }
     // `3 times` and `3 times a day` count, but `3 times x` multiplies.
     let multiplies = |pair: &[String]| pair[0] == "times" && !["per", "a", "each"].contains(&pair[1].as_str());
-    if words.iter().any(|word| changes_a_number(word)) || words.windows(2).any(multiplies) {
+    if changes_number(words) || words.windows(2).any(multiplies) {
         return None;
     }
     let (unit_words, nouns) = words.split_at(unit_length(words));
@@ -150,6 +150,7 @@ fn spell(mut tokens: &[Token], words: &mut Vec<String>) -> Option<()> {
             }
             // The raised end of an ordinal.
             (Sign('^'), [Word(ending), ..]) if ["st", "nd", "rd", "th"].contains(&ending.as_str()) => {}
+            (Sign('*'), [Word(_), ..]) => {}
             (Sign('/'), [_, ..]) => words.push("per".into()),
             (Sign(sign @ ('%' | '°' | '$' | '€' | '£' | '₹' | '¥' | '¢')), _) => words.push(sign.to_string()),
             (Group('(' | '{', inside, _), _) => spell(inside, words)?,

@@ -9,12 +9,15 @@ use std::sync::LazyLock;
 /// Folded spellings, and their factor. Words that differ between languages, as `billón` and `mil` do, are left out.
 const SCALES: [(&str, u64); 13] = [
     ("dozen douzaine docena dutzend", 12),
-    ("hundred hundert cien 百 सौ 백", 100),
-    ("thousand mille mila tausend duizend tusen ribu nghin тыс тысяча тысячи тысяч 千 हज़ार हजार 천 ألف", 1000),
+    ("hundred hundert honderd hundra hundrede cien ciento 百 सौ 백", 100),
+    (
+        "thousand mille mila tausend duizend tusen tusind tisic ezer ribu nghin тыс тысяча тысячи тысяч 千 हज़ार हजार 천 ألف",
+        1000,
+    ),
     ("万 萬 만", 10_000),
     ("lakh lac 十万 लाख", 100_000),
     (
-        "million millionen mio millon millones milione milioni milhao milhoes miljoen miljon milion milyon juta trieu \
+        "million millionen mio millon millones milione milioni milhao milhoes miljoen miljon miljoner miljoona miljoonaa millio milion milyon juta trieu \
         млн миллион миллиона миллионов 百万 백만 مليون",
         1_000_000,
     ),
@@ -85,23 +88,32 @@ pub fn number_in_words(words: &[String]) -> Option<u64> {
     total.checked_add(group)
 }
 
-/// Whether a number followed by this word may no longer be that number, so that the word cannot be dropped.
-pub fn changes_a_number(word: &str) -> bool {
+/// Whether a number followed by these words may no longer be that number, so that they cannot be dropped.
+pub fn changes_number(words: &[String]) -> bool {
+    // As in `4 more apples` and `7 third graders`.
+    let only_describes =
+        |word: &str, next: &String| next.starts_with("grade") || (["more", "fewer"].contains(&word) && next.len() > 2);
+    (words.iter().enumerate()).any(|(at, word)| {
+        word_changes_number(word) && !words.get(at + 1).is_some_and(|next| only_describes(word, next))
+    })
+}
+
+fn word_changes_number(word: &str) -> bool {
     const WORDS: &str = "not no never if unless than least most more less fewer greater over under above below plus \
         minus negative divided multiplied doubled tripled halved twice half halve quarter third factorial root power \
         repeating recurring choose mod modulo wrong incorrect impossible bc bce mil mn mln bln tn cr arab grand score \
-        myriad googol permille ty demi tiers medio tercio cuarto quinto halb meio mezzo terzi moins menos weniger mehr \
+        kharab thou myriad googol permille inverse reciprocal ty demi tiers medio tercio cuarto quinto halb meio mezzo terzi moins menos weniger mehr \
         pas nicht не более менее больше меньше";
     // Large numbers and fractions in the languages of Europe.
     static FAMILIES: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
             r"illion(?:th)?s?$|^(?:m|b|tr)il+[ihjy]?(?:on|oe|ao|ard)(?:e?s|e[nr]?|i|y|ow)?$|^tysi|^(?:три|квадри)ллион",
-            r"|(?:four|fif|six|seven|eigh|nin|ten|twelf|teen|tie|hundred|thousand)ths?$|iemes?$|avos?$|esimos?$",
+            r"|(?:four|fif|six|seven|eigh|nin|ten|eleven|twelf|teen|tie|hundred|thousand)ths?$|iemes?$|avos?$|esimos?$",
             r"|^(?:drit|vier|funf|sechs|sieb|ach|neun|zehn|hunderts|tausends)tel$|^(?:трет|четверт|десят|сот)",
             r"|以上|以下|不|半|多|分之|次方|[十百千万亿兆萬億成折打割负십백천만억조]",
         ))
     });
-    if unit(word).is_some() {
+    if word.starts_with(|digit: char| digit.is_ascii_digit()) || unit(word).is_some() {
         return false;
     }
     let word = folded(word);
@@ -111,7 +123,7 @@ pub fn changes_a_number(word: &str) -> bool {
     WORDS.split(' ').any(|known| known == word || known == singular(&word))
         || FAMILIES.is_match(&word)
         || !word.chars().all(is_known_script)
-        || number_word(&word).is_some()
+        || number_word(singular(&word)).is_some()
         || scale(&word).is_some()
 }
 
