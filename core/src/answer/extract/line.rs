@@ -17,9 +17,10 @@ pub fn answer_in(line: &str) -> Option<String> {
 fn without_markup(line: &str) -> String {
     // The first branch keeps the power in `2**10` and the product in `2*3`.
     static MARKUP: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"([0-9a-z)](?:\*\*?| \*\*? )[0-9a-z(])|\*\*+|__+|`+|</?(?:b|i|u|em|strong|code|answer)>|(?:[*_]+|##+| #)[. \r]*$|^ *[*_]",
-        )
+        pattern(concat!(
+            r"([0-9a-z)](?:\*\*?| \*\*? )[0-9a-z(])|\*\*+|__+|`+|</?(?:b|i|u|em|strong|code",
+            r"|answer)>|(?:[*_]+|##+| #)[. \r]*$|^ *[*_]",
+        ))
     });
     static PLACEHOLDER: LazyLock<Regex> = LazyLock::new(|| pattern(r"^ *<([^<>,]+)>[. ]*$"));
     PLACEHOLDER.replace(&MARKUP.replace_all(line, "$1"), "$1").into_owned()
@@ -28,9 +29,10 @@ fn without_markup(line: &str) -> String {
 /// `The answer is Paris` is Paris, and `She has 18 apples` is 18 apples. `Apollo 11` and `at least 5` stay whole.
 fn without_lead(line: &str) -> &str {
     static ANNOUNCEMENT: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"(?i)^(?:(?:so|thus|therefore),? )?(?:(?:the )?(?:final |correct )?answer is:?|it is|it's|(?-i:[Tt]he [a-z][^.,:=]*? (?:is|was|are))|total:|result:) +",
-        )
+        pattern(concat!(
+            r"(?i)^(?:(?:so|thus|therefore),? )?(?:(?:the )?(?:final |correct )?answer is:?|it is|it's",
+            r"|(?-i:[Tt]he [a-z][^.,:=]*? (?:is|was|are))|total:|result:) +",
+        ))
     });
     static CLAUSE: LazyLock<Regex> =
         LazyLock::new(|| pattern(r"^((?:[A-Za-z][A-Za-z']*,? )+[a-z]{2,}):? (?:\\?[$€£]|\\\(|-?[0-9]|\\d?frac)"));
@@ -49,7 +51,8 @@ fn without_remark(line: &str) -> &str {
     // Each branch captures the end of the answer. A full stop after a short word may close `St.` or a choice's letter.
     static REMARK: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
-            r"([0-9$})%]|[a-z]{4})\. +[A-Z][a-z]*[ ,']|(\S),? \(?(?:because|since)(?-u:\b)|(\S), (?:which|as|so) |(\S)。",
+            r"([0-9$})%]|[a-z]{4})\. +[A-Z][a-z]*[ ,']|(\S),? \(?(?:because",
+            r"|since)(?-u:\b)|(\S), (?:which|as|so) |(\S)。",
             r"|^((?i:yes|no|true|false))[,.!] [A-Za-z]|([0-9] [a-z]+) (?:in|for|after) [0-9]",
         ))
     });

@@ -13,7 +13,8 @@ const LONGEST_UNASKED: usize = 8;
 pub fn last_marked(text: &str, style: AnswerStyle, finished: bool) -> Option<Found> {
     static MARKER: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
-            r"(?im)(?:(?-u:\b)(?:answers?|réponse(?: finale)?|respuesta(?: final)?|resposta(?: final)?|risposta|antwort)",
+            r"(?im)(?:(?-u:\b)(?:answers?|réponse(?: finale)?|respuesta(?: final)?",
+            r"|resposta(?: final)?|risposta|antwort)",
             r"|ответ|答案|答え|정답|答)[*_ ]*[:：]|^[#*_ ]*(?:final answers?|answers?|最终答案|答案)[*_ \r]*$|#{4,}",
         ))
     });

@@ -28,11 +28,12 @@ pub fn glossed(tidied: &str, budget: &Budget) -> Option<Senses> {
     if !(is_apart || is_after_digit || !gloss.is_ascii()) || gloss.contains(')') {
         return None;
     }
-    let is_wordy = phrase::has_word(&gloss) && (is_apart || gloss.len() > 3 || !gloss.is_ascii());
+    let is_formula = gloss.contains(['+', '=', '\\']) || gloss.contains(" - ");
+    let is_wordy = phrase::has_word(&gloss) && !is_formula && (is_apart || gloss.len() > 3 || !gloss.is_ascii());
     let is_unit = gloss.split(['/', '^', ' ']).next().and_then(unit).is_some() && (is_apart || gloss.len() > 1);
     let value = Senses::of_piece(head, budget).usual?;
     match (choice_letter(&plain_text(head)), choice_letter(&gloss)) {
-        (Some(letter), None) if is_apart && !gloss.contains(['+', '-']) => {
+        (Some(letter), None) if is_apart && !is_formula && !gloss.contains('-') => {
             return Some(choices::choice(letter, Senses::of_piece(&gloss, budget).usual?, true).into());
         }
         (None, Some(letter)) if is_apart => return Some(choices::choice(letter, value, true).into()),

@@ -77,9 +77,10 @@ fn date(text: &str) -> Option<String> {
 /// A phone number, a version, or digits whose leading zero shows that they are no amount.
 fn code(text: &str) -> Option<String> {
     static PHONE: LazyLock<Regex> = LazyLock::new(|| {
-        pattern(
-            r"^(?:\+[0-9]{1,3}[ .-]?)?(?:\([0-9]{2,4}\) ?|[0-9]{2,4}[ .-])[0-9]{3,4}[ .-][0-9]{4}$|^\+[0-9]+(?:-[0-9]+){2,}$",
-        )
+        pattern(concat!(
+            r"^(?:\+[0-9]{1,3}[ .-]?)?(?:\([0-9]{2,4}\) ?",
+            r"|[0-9]{2,4}[ .-])[0-9]{3,4}[ .-][0-9]{4}$|^\+[0-9]+(?:-[0-9]+){2,}$",
+        ))
     });
     static VERBATIM: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"^(?:(?:[vV]|[vV]ersion )?([0-9]+(?:\.[0-9]+){2,})|([0-9]+(?:/[0-9]+){2,}|0[0-9]/[0-9]+|0[0-9]{3,}))$")

@@ -14,8 +14,8 @@ use unicode_normalization::char::is_combining_mark;
 
 const QUOTES: [char; 13] = ['`', '"', '\'', '“', '”', '‘', '’', '«', '»', '「', '」', '《', '》'];
 
-/// A phrase or a list of them. Letters that may be a product, as `xy` may, have that for their second sense.
-pub fn read(plain: &str, as_product: impl FnOnce() -> Option<Value>) -> Option<Senses> {
+/// A phrase or a list of them. Letters that may be mathematics, as `xy` may, have that for their second sense.
+pub fn read(plain: &str, as_mathematics: impl FnOnce() -> Option<Value>) -> Option<Senses> {
     static JOINT: LazyLock<Regex> = LazyLock::new(|| pattern(r"[,;]? (?:and|or|&) |[,;和或]"));
     if !is_phrase(plain) {
         return None;
@@ -33,13 +33,15 @@ pub fn read(plain: &str, as_product: impl FnOnce() -> Option<Value>) -> Option<S
         _ if number_in_words(&words(plain)).is_some() && !plain.contains(',') => meaning(plain),
         _ => Value::Many(Shape::List, items.into_iter().map(meaning).collect()),
     };
-    Some(Senses { usual: Some(usual), other: (!has_word(plain)).then(as_product).flatten() })
+    // As in `π radians`.
+    let starts_with_amount = runs(plain).next().is_some_and(|first| first.chars().count() == 1 || is_math_name(first));
+    Some(Senses { usual: Some(usual), other: (starts_with_amount || !has_word(plain)).then(as_mathematics).flatten() })
 }
 
 /// Whether this starts with a letter, and holds nothing that only mathematics would.
 pub fn is_phrase(plain: &str) -> bool {
     let text = plain.trim_start_matches(QUOTES).trim_start_matches(['¿', '¡']);
-    if !text.starts_with(is_word_letter) && !(text.starts_with(char::is_alphabetic) && has_word(text)) {
+    if !text.starts_with(char::is_alphabetic) {
         return false;
     }
     let holds_only = |marks: &str| {

@@ -11,21 +11,22 @@ const SCALES: [(&str, u64); 13] = [
     ("dozen douzaine docena dutzend", 12),
     ("hundred hundert honderd hundra hundrede cien ciento 百 सौ 백", 100),
     (
-        "thousand mille mila tausend duizend tusen tusind tisic ezer ribu nghin тыс тысяча тысячи тысяч 千 हज़ार हजार 천 ألف",
+        "thousand mille mila tausend duizend tusen tusind tisic ezer ribu nghin тыс тысяча тысячи тысяч \
+        千 हज़ार हजार 천 ألف",
         1000,
     ),
     ("万 萬 만", 10_000),
     ("lakh lac 十万 लाख", 100_000),
     (
-        "million millionen mio millon millones milione milioni milhao milhoes miljoen miljon miljoner miljoona miljoonaa millio milion milyon juta trieu \
-        млн миллион миллиона миллионов 百万 백만 مليون",
+        "million millionen mio millon millones milione milioni milhao milhoes miljoen miljon miljoner \
+        miljoona miljoonaa millio milion milyon juta trieu млн миллион миллиона миллионов 百万 백만 مليون",
         1_000_000,
     ),
     ("crore 千万 करोड़ 천만", 10_000_000),
     ("亿 億 억", 100_000_000),
     (
-        "billion bn milliard milliarde milliarden mrd miliardo miliardi bilhao bilhoes miljard miliar milyar \
-        млрд миллиард миллиарда миллиардов अरब مليار",
+        "billion bn milliard milliarde milliarden mrd miliardo miliardi bilhao bilhoes miljard miliar \
+        milyar млрд миллиард миллиарда миллиардов अरब مليار",
         1_000_000_000,
     ),
     ("trillion трлн", 1_000_000_000_000),
@@ -100,10 +101,11 @@ pub fn changes_number(words: &[String]) -> bool {
 
 fn word_changes_number(word: &str) -> bool {
     const WORDS: &str = "not no never if unless than least most more less fewer greater over under above below plus \
-        minus negative divided multiplied doubled tripled halved twice half halve quarter third factorial root power \
-        repeating recurring choose mod modulo wrong incorrect impossible bc bce mil mn mln bln tn cr arab grand score \
-        kharab thou myriad googol permille inverse reciprocal ty demi tiers medio tercio cuarto quinto halb meio mezzo terzi moins menos weniger mehr \
-        pas nicht не более менее больше меньше";
+        minus negative divided multiplied doubled tripled halved twice half halve quarter third \
+        factorial root power repeating recurring choose mod modulo wrong incorrect impossible bc bce \
+        mil mn mln bln tn cr arab grand score kharab thou myriad googol permille inverse reciprocal ty \
+        demi tiers medio tercio cuarto quinto halb meio mezzo terzi moins menos weniger mehr pas nicht \
+        не более менее больше меньше";
     // Large numbers and fractions in the languages of Europe.
     static FAMILIES: LazyLock<Regex> = LazyLock::new(|| {
         pattern(concat!(
