@@ -117,17 +117,17 @@ impl Training {
         let engine = open_engine(&self.settings)?;
         let mut experiment = Experiment::new(self.settings, &engine.device().info, Start::TRAINING)?;
         experiment.extractor = self.extractor;
+        experiment.check_local_weights()?;
         let writer = RunWriter::create(out, RunKind::Train, |_| Ok(experiment.settings.clone()))?;
         finish(&engine, &experiment, writer, observe)
     }
 
-    /// Goes on from the last checkpoint of `run`. The settings should be its own, from [`RunFolder::settings`].
+    /// Goes on from the last whole checkpoint of `run`. The settings must be its own, as from [`RunFolder::settings`],
+    /// but for those that `uopsd resume` may change.
     pub fn resume(self, run: RunFolder, observe: impl FnMut(Event) + Send + 'static) -> Result<RunFolder> {
         ensure!(run.kind() == RunKind::Train, "{} is not a training run", run.path().display());
         let (engine, writer) = (open_engine(&self.settings)?, RunWriter::reopen(run)?);
-        let mut experiment = train::resumed(writer.folder(), self.settings, &engine.device().info, None)?;
-        experiment.extractor = self.extractor;
-        experiment.take_over(&writer)?;
+        let experiment = train::resume(&writer, self.settings, &engine.device().info, None, self.extractor)?;
         finish(&engine, &experiment, writer, observe)
     }
 }
@@ -138,7 +138,7 @@ fn finish(
     writer: RunWriter,
     observe: impl FnMut(Event) + Send + 'static,
 ) -> Result<RunFolder> {
-    let folder = writer.folder().clone();
-    train::run(experiment, &Monitor::new(engine, experiment, Some(writer), Arc::default(), observe)?)?;
-    Ok(folder)
+    let monitor = Monitor::new(engine, experiment, Some(writer), Arc::default(), observe)?;
+    train::run(experiment, &monitor)?;
+    Ok(monitor.writer().expect("it was given one").folder())
 }

@@ -112,7 +112,7 @@ async fn transfer(api: &Api, url: &str, name: &str, path: &Path, report: Report<
     let style = ProgressStyle::with_template("{msg} {bar:24} {bytes}/{total_bytes}, {bytes_per_sec}, {eta} left")?;
     let bar = ProgressBar::new(start + response.content_length().unwrap_or(0))
         .with_style(style)
-        .with_message(name.to_owned())
+        .with_message(uopsd_core::naming::printable(name))
         .with_position(start);
     let mut last_heard = Instant::now();
     loop {

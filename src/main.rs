@@ -8,7 +8,7 @@ use std::process::ExitCode;
 static ALLOCATOR: uopsd::LimitingAllocator = uopsd::LimitingAllocator;
 
 fn main() -> ExitCode {
-    match cli::run() {
+    match cli::run().and_then(|()| cli::output::finish()) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             cli::output::note(format!("error: {error:#}"));

@@ -10,6 +10,7 @@ pub mod naming;
 pub mod problems;
 pub mod prompt;
 pub mod random;
+pub mod reports;
 pub mod run;
 pub mod scores;
 pub mod settings;

@@ -1,9 +1,10 @@
 //! The model's own tokenizer, chat template and end tokens.
 
 pub(crate) mod bounded;
+mod stop;
 pub(crate) mod template;
 
-use crate::formats::files::{read_json, read_up_to};
+use crate::formats::files::read_up_to;
 use crate::formats::source::Source;
 use crate::model::config::ModelConfig;
 use crate::ops::draw::Vocabulary;
@@ -13,7 +14,7 @@ use bytesize::ByteSize;
 use rayon::prelude::*;
 use serde_json::Value;
 use std::path::Path;
-use template::{Template, token_text};
+use template::Template;
 use tokenizers::{DecodeOptions, EncodeOptions, Tokenizer};
 
 /// Qwen3's has 11 MiB, and Llama 3's 17.
@@ -52,17 +53,9 @@ impl Chat {
         let added = tokenizer.get_added_vocabulary().get_added_tokens_decoder();
         let special_tokens = added.filter(|(_, token)| token.special).map(|(id, token)| (id, token.content)).collect();
 
-        let declared =
-            [source.json("generation_config.json")?.unwrap_or_default(), read_json(&source.require("config.json")?)?];
-        let from_configs = declared.iter().map(|config| token_ids(&config["eos_token_id"])).find(|ids| !ids.is_empty());
-        let from_tokenizer = || Some(vec![tokenizer.token_to_id(token_text(&tokenizer_config["eos_token"])?)?]);
-        let mut stop_tokens =
-            from_configs.or_else(from_tokenizer).with_context(|| format!("{} names no end token", source.name()))?;
-        let first = stop_tokens[0];
-        stop_tokens.retain(|&token| (token as usize) < drawable);
-        ensure!(!stop_tokens.is_empty(), "the end token {first} is not among the tokenizer's {drawable} ids");
         let vocabulary = Vocabulary { head_rows: rows, drawable };
-        Ok(Self { tokenizer, template, special_tokens, stop_tokens, vocabulary })
+        let chat = Self { tokenizer, template, special_tokens, stop_tokens: Vec::new(), vocabulary };
+        Ok(Self { stop_tokens: chat.find_stop_tokens(source, &tokenizer_config)?, ..chat })
     }
 
     /// One user message, ready for the answer. Special tokens inside the message stay text, so it cannot forge a turn.
@@ -198,9 +191,4 @@ fn parse_tokenizer(text: &str, frame: &str, rows: usize) -> Result<Tokenizer> {
 fn check_fit(ids: u64, rows: usize) -> Result<()> {
     ensure!((1..=rows as u64).contains(&ids), "the tokenizer has {ids} ids, but the model has {rows}");
     Ok(())
-}
-
-fn token_ids(entry: &Value) -> Vec<u32> {
-    let ids = entry.as_array().map_or(std::slice::from_ref(entry), Vec::as_slice);
-    ids.iter().filter_map(|id| u32::try_from(id.as_u64()?).ok()).collect()
 }

@@ -3,6 +3,7 @@
 use super::bounded::{self, Limits};
 use anyhow::{Context, Result, ensure};
 use bytesize::ByteSize;
+use jiff::{ZonedDateTime, civil::DateTime};
 use minijinja::{Environment, ErrorKind, context, syntax::SyntaxConfig};
 use regex::Regex;
 use serde_json::Value;
@@ -28,10 +29,6 @@ impl Template {
         environment.set_unknown_method_callback(minijinja_contrib::pycompat::unknown_method_callback);
         let refuse = |message: String| Err::<(), _>(minijinja::Error::new(ErrorKind::InvalidOperation, message));
         environment.add_function("raise_exception", refuse);
-        let today = jiff::ZonedDateTime::now();
-        environment.add_function("strftime_now", move |format: &str| {
-            jiff::fmt::strtime::format(format, &today).unwrap_or_default()
-        });
         for name in ["bos_token", "eos_token", "pad_token", "unk_token"] {
             if let Some(token) = token_text(&tokenizer_config[name]) {
                 environment.add_global(name, token.to_owned());
@@ -44,7 +41,15 @@ impl Template {
             environment.add_template_owned("chat", plain)?;
             Ok(environment)
         })?;
-        Ok(Self { source, environment })
+        let mut template = Self { source, environment };
+        template.set_clock(ZonedDateTime::now().datetime());
+        Ok(template)
+    }
+
+    /// What `strftime_now` gives. As in transformers, it is a local time without its zone.
+    pub fn set_clock(&mut self, clock: DateTime) {
+        let strftime_now = move |format: &str| jiff::fmt::strtime::format(format, clock).unwrap_or_default();
+        self.environment.add_function("strftime_now", strftime_now);
     }
 
     /// Each turn is a role and its text. The result ends where the assistant's answer starts.

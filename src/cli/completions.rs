@@ -1,6 +1,6 @@
 //! `uopsd completions`.
 
-use super::output::Output;
+use super::output::{Output, print};
 use anyhow::Result;
 use clap::{Arg, ArgMatches, Command, value_parser};
 use clap_complete::{Generator, Shell};
@@ -14,5 +14,7 @@ pub fn command() -> Command {
 pub fn run(matches: &ArgMatches, _: Output) -> Result<()> {
     let mut command = super::command().bin_name("uopsd");
     command.build();
-    Ok(matches.get_one::<Shell>("shell").expect("it is required").try_generate(&command, &mut std::io::stdout())?)
+    let shell = matches.get_one::<Shell>("shell").expect("it is required");
+    print(|| shell.try_generate(&command, &mut std::io::stdout()));
+    Ok(())
 }

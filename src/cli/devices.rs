@@ -7,6 +7,7 @@ use bytesize::ByteSize;
 use clap::{Arg, ArgAction, ArgMatches, Command};
 use serde_json::json;
 use uopsd::core::device_choice::Api;
+use uopsd::core::reports::DeviceReport;
 use uopsd::core::settings::{Settings, WeightFormat};
 use uopsd::device::{self, DeviceInfo};
 use uopsd::kernel::Size;
@@ -82,8 +83,9 @@ fn describe(info: &DeviceInfo, is_auto: bool, output: Output) {
     );
     lines.extend(problem.clone());
 
-    let mut record = json!(info);
-    (record["device"], record["auto"]) = (json!(info.choice()), json!(is_auto));
+    let (device, name) = (info.choice().to_string(), info.name.clone());
+    let mut record = json!(DeviceReport { device, name, auto: is_auto, free_bytes: info.free_bytes });
+    record.as_object_mut().expect("it is a struct").append(json!(info).as_object_mut().expect("it is a struct"));
     (record["largest_qwen3"], record["problem"]) = (json!(fitting), json!(problem));
     output.result(&record, lines.join("\n          "));
 }

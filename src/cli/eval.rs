@@ -1,14 +1,15 @@
 //! `uopsd eval`.
 
 use super::output::Output;
-use super::{choose_device, follow, open_engine, options};
-use anyhow::{Context, Result, ensure};
-use clap::{Arg, ArgMatches, Command, value_parser};
+use super::{choose_device, follow, open_engine, options, weights};
+use anyhow::Result;
+use clap::{ArgMatches, Command};
 use std::path::{Path, PathBuf};
 use uopsd::core::naming::file_name;
 use uopsd::core::run::{RunFolder, RunKind, RunWriter};
 use uopsd::core::settings::{PerFile, Settings};
 use uopsd::experiment::{Experiment, Start};
+use uopsd::train;
 
 const USED: [&str; 13] = [
     "model",
@@ -28,12 +29,12 @@ const USED: [&str; 13] = [
 
 pub fn command() -> Command {
     let command = Command::new("eval").about("Measure a model's accuracy, and what an adapter changes").args([
-        options::path("source", "RUN|CONFIG.toml", "A run, to evaluate its checkpoint with its settings; or a config"),
-        Arg::new("step")
-            .long("step")
-            .value_name("N")
-            .value_parser(value_parser!(usize))
-            .help("The run's checkpoint [default: its last]"),
+        options::path(
+            "source",
+            "RUN|ADAPTER|CONFIG.toml",
+            "A run, with its settings; an adapter, on its base; or a config",
+        ),
+        weights::step(),
         options::preset(),
         options::out().help("A folder for the votes [default: one under runs/, where the same command continues]"),
     ]);
@@ -46,22 +47,19 @@ pub fn command() -> Command {
         .mut_arg("eval_thinking", |flag| flag.visible_alias("thinking"))
 }
 
+fn config(matches: &ArgMatches) -> Option<&PathBuf> {
+    matches.get_one::<PathBuf>("source").filter(|path| !path.is_dir())
+}
+
 fn settings_of(matches: &ArgMatches) -> Result<Settings> {
-    let (source, step) = (matches.get_one::<PathBuf>("source"), matches.get_one::<usize>("step").copied());
-    let mut base = match source.filter(|path| path.is_dir()) {
-        Some(path) => {
-            let run = RunFolder::open(path)?;
-            let steps = run.checkpoints();
-            let step =
-                step.or(steps.last().copied()).with_context(|| format!("{} has no checkpoint", path.display()))?;
-            ensure!(steps.contains(&step), "{} has no checkpoint at step {step}, only at {steps:?}", path.display());
-            Settings { adapter: Some(run.checkpoint(step)), ..run.settings()? }
-        }
-        None => {
-            ensure!(step.is_none(), "--step needs a run folder");
-            options::base_settings(source, matches)?
-        }
-    };
+    let config = config(matches);
+    let has_model = config.is_some_and(|config| Settings::is_set_in(config, "model"));
+    weights::settings_of(matches, has_model, |run| {
+        with_flags(run.map_or_else(|| options::base_settings(config, matches), Ok)?, matches)
+    })
+}
+
+fn with_flags(mut base: Settings, matches: &ArgMatches) -> Result<Settings> {
     let given = Settings::given(matches);
     if given.contains(&"eval_problems") {
         let samples = base.eval_samples.counts().iter().copied().max().unwrap_or(1);
@@ -88,7 +86,9 @@ fn settings_of(matches: &ArgMatches) -> Result<Settings> {
 pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     let settings = settings_of(matches)?;
     let info = choose_device(&settings)?;
-    let experiment = Experiment::new(settings, &info, Start::default())?;
+    let configured_by = config(matches).and_then(|config| RunFolder::open(config.parent()?).ok());
+    let start = Start { configured_by: configured_by.as_ref(), ..Start::default() };
+    let experiment = Experiment::new(settings, &info, start)?;
     experiment.check_local_weights()?;
     let name = format!("eval-{}-{}", file_name(&experiment.settings.model), &experiment.identity()?[..8]);
     let out = matches.get_one::<PathBuf>("out").cloned().unwrap_or(Path::new("runs").join(name));
@@ -97,9 +97,13 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
         folder.kind() == RunKind::Eval && folder.settings().is_ok_and(|settings| settings == experiment.settings)
     };
     let engine = open_engine(info, &experiment.settings)?;
-    let writer = match RunFolder::open(&out).ok().filter(is_same) {
-        Some(folder) => RunWriter::reopen(folder).and_then(|writer| experiment.take_over(&writer).map(|()| writer))?,
-        None => RunWriter::create(&out, RunKind::Eval, |_| Ok(experiment.settings.clone()))?,
+    let (writer, experiment) = match RunFolder::open(&out).ok().filter(is_same) {
+        Some(folder) => {
+            let writer = RunWriter::reopen(folder)?;
+            let experiment = train::resume(&writer, experiment.settings, &engine.device().info, None, None)?;
+            (writer, experiment)
+        }
+        None => (RunWriter::create(&out, RunKind::Eval, |_| Ok(experiment.settings.clone()))?, experiment),
     };
     follow::run(&engine, &experiment, writer, 0, output)
 }

@@ -1,13 +1,12 @@
 //! `uopsd export`.
 
 use super::output::{BARS, Output, note};
+use super::{signals::Signals, weights::OTHER_BASE};
 use anyhow::{Result, ensure};
 use bytesize::ByteSize;
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use indicatif::{ProgressBar, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock};
+use std::sync::{LazyLock, atomic::Ordering};
 use uopsd::export::{Report, Request, Rounding, export};
 
 pub fn command() -> Command {
@@ -16,21 +15,20 @@ pub fn command() -> Command {
 
 pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     let style = ProgressStyle::with_template("Writing {bar:24} {percent}%")?;
-    let is_interrupted = Arc::new(AtomicBool::new(false));
     // Not before the writing starts: until then Ctrl-C has nothing large to clear away, and must end a download.
-    let bar = LazyLock::new(|| {
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register(signal, is_interrupted.clone()).ok();
-        }
-        BARS.add(ProgressBar::new(1000).with_style(style).with_finish(indicatif::ProgressFinish::AndClear))
+    let writing = LazyLock::new(|| {
+        let bar = ProgressBar::new(1000).with_style(style).with_finish(indicatif::ProgressFinish::AndClear);
+        (BARS.add(bar), Signals::catch().unwrap_or_default())
     });
     let report = export(&Request::from_arg_matches(matches)?, &|share| {
+        let (bar, signals) = &*writing;
         bar.set_position((1000.0 * share) as u64);
-        ensure!(!is_interrupted.load(Ordering::Relaxed), "interrupted");
+        ensure!(!signals.interrupted.load(Ordering::Relaxed), "interrupted");
         Ok(())
     });
-    drop(bar);
+    drop(writing);
     let report = report?;
+    report.reason.iter().for_each(note);
     for Rounding { precision, drift } in &report.rejected {
         note(format!(
             "Keeping a wider type than {precision}, whose rounding error would be {:.0}% of the adapter's change. \
@@ -39,7 +37,7 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
         ));
     }
     if report.other_base {
-        note("The files of this model differ from those that the run trained, so the adapter may not suit it.");
+        note(OTHER_BASE);
     }
     if report.step == Some(0) {
         note("Step 0 is from before any training.");

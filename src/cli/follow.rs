@@ -2,13 +2,10 @@
 
 use super::output::{Output, note};
 use super::progress::monitor;
-use super::report;
+use super::{report, signals::Signals};
 use anyhow::{Context, Result};
 use serde_json::json;
-use signal_hook::{consts::signal, flag};
 use std::process::Command;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::time::Duration;
 use uopsd::core::naming::for_shell;
 use uopsd::core::run::{EvalRecord, Phase, RunFolder, RunKind, RunWriter};
@@ -28,29 +25,24 @@ const SHRINKING: f64 = 0.75;
 
 /// `restarts` is how many led to this process.
 pub fn run(engine: &Engine, experiment: &Experiment, writer: RunWriter, restarts: usize, output: Output) -> Result<()> {
-    let folder = writer.folder().clone();
-    note(format!("Run folder: {}", folder.path().display()));
-    let (interrupted, exit_code) = (Arc::default(), Arc::new(AtomicUsize::new(0)));
-    for signal in [signal::SIGINT, signal::SIGTERM] {
-        // A second signal ends the process at once.
-        flag::register_conditional_shutdown(signal, 128 + signal, Arc::clone(&interrupted))?;
-        flag::register(signal, Arc::clone(&interrupted))?;
-        flag::register_usize(signal, exit_code.clone(), 128 + signal as usize)?;
-    }
+    let is_training = writer.folder().kind() == RunKind::Train;
+    note(format!("Run folder: {}", writer.folder().path().display()));
+    let signals = Signals::catch()?;
     if engine.device().gpu.is_some() {
         // The runtime's panics come back as a device's failure, with their message.
         std::panic::set_hook(Box::new(|_| ()));
     }
 
-    let is_training = folder.kind() == RunKind::Train;
-    let monitor = monitor(engine, experiment, Some(writer), interrupted, Some(output))?;
+    let monitor = monitor(engine, experiment, Some(writer), signals.interrupted.clone(), Some(output))?;
     let work_done = || monitor.steps().len() + monitor.evals().len();
     let before = work_done();
-    if let Err(error) = if is_training { train::run(experiment, &monitor) } else { eval::run(experiment, &monitor) } {
+    let ending = if is_training { train::run(experiment, &monitor) } else { eval::run(experiment, &monitor) };
+    let folder = monitor.writer().expect("it was given one").folder();
+    if let Err(error) = ending {
         let restarts = if work_done() > before { 1 } else { restarts + 1 };
-        let failure = error.downcast_ref::<DeviceFailure>().filter(|_| exit_code.load(Relaxed) == 0);
+        let failure = error.downcast_ref::<DeviceFailure>().filter(|_| signals.exit_code().is_none());
         let Some(failure) = failure.filter(|_| restarts <= MOST_RESTARTS) else {
-            if monitor.status().last_good_step.is_none() {
+            if monitor.status().last_good_step.is_none() && RunFolder::is_at(folder.path()) {
                 note(format!("The run is kept. Once the cause is mended: {}", resume_line(&folder)));
             }
             return Err(error);
@@ -65,10 +57,7 @@ pub fn run(engine: &Engine, experiment: &Experiment, writer: RunWriter, restarts
         return restart(&folder, restarts, budget, output);
     }
     summarise(&monitor, &folder, output);
-    match exit_code.load(Relaxed) {
-        0 => Ok(()),
-        code => std::process::exit(code as i32),
-    }
+    signals.exit_code().map_or(Ok(()), |code| std::process::exit(code))
 }
 
 /// In a new process, as a lost device cannot be opened again in this one.
@@ -106,7 +95,8 @@ fn summarise(monitor: &Monitor, folder: &RunFolder, output: Output) {
     }
 
     let updates = monitor.steps().iter().filter(|record| record.loss.is_some()).count();
-    let adapter = folder.checkpoints().last().map(|&step| folder.checkpoint(step));
+    let choice = folder.choose_checkpoint(None).ok();
+    let adapter = choice.as_ref().map(|choice| folder.checkpoint(choice.step));
     let mut lines = report::before_and_after(&evals);
     if is_stopped {
         lines.push(format!(
@@ -118,8 +108,9 @@ fn summarise(monitor: &Monitor, folder: &RunFolder, output: Output) {
     } else if evals.is_empty() {
         lines.push("Accuracy was not measured; --eval-problems FILE or --holdout N gives before → after.".into());
     }
-    if updates == 0 && status.step > 0 {
-        lines.push("No step had anything to train on, so the adapter changes nothing.".into());
+    if let Some((choice, latest)) = choice.zip(folder.checkpoints().pop()).filter(|(it, latest)| it.step != *latest) {
+        lines.push(choice.reason);
+        lines.push(format!("Latest checkpoint: {}", folder.checkpoint(latest).display()));
     }
     lines.extend(adapter.iter().map(|adapter| format!("Adapter: {}", adapter.display())));
     let record = json!({ "run": folder.path(), "adapter": adapter, "steps": status.step, "updates": updates });

@@ -18,8 +18,10 @@ mod progress;
 mod report;
 mod resume;
 mod sample;
+mod signals;
 mod train;
 mod vote;
+mod weights;
 
 use anyhow::Result;
 use clap::{Arg, ArgAction, Command};
@@ -56,7 +58,18 @@ fn command() -> Command {
 }
 
 pub fn run() -> Result<()> {
-    let matches = command().get_matches();
+    let matches = match command().try_get_matches() {
+        Ok(matches) => matches,
+        // As plain text, since it quotes the arguments.
+        Err(mistake) if mistake.use_stderr() => {
+            note(mistake.to_string().trim_end());
+            std::process::exit(mistake.exit_code())
+        }
+        Err(help) => {
+            output::print(|| help.print());
+            return Ok(());
+        }
+    };
     let Some((name, matches)) = matches.subcommand() else { return open::window(None) };
     let run = match name {
         "open" => open::run,

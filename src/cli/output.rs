@@ -1,12 +1,18 @@
-//! Printing beside a progress bar. A closed pipe or terminal never ends a run.
+//! Printing beside a progress bar. No text can steer the terminal, and a failure to print never ends a run.
 
+use anyhow::{Result, bail};
 use indicatif::MultiProgress;
 use serde::Serialize;
-use std::io::{BufWriter, Write, stderr, stdout};
-use std::{fmt::Display, sync::LazyLock};
-use uopsd::core::run::json_lines;
+use std::fmt::Display;
+use std::io::{self, ErrorKind, Write, stderr, stdout};
+use std::sync::{LazyLock, OnceLock};
+use uopsd::core::{naming::printable, run::json_lines};
 
 pub static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
+/// The first write to stdout that failed. Nothing is written after it, so the results have no gap.
+static FAILURE: OnceLock<io::Error> = OnceLock::new();
+
+const LINES_A_WRITE: usize = 256;
 
 #[derive(Clone, Copy)]
 pub struct Output {
@@ -16,19 +22,18 @@ pub struct Output {
 impl Output {
     /// One result, in whichever form was asked for.
     pub fn result(self, record: &impl Serialize, text: impl Display) {
-        let line = if self.is_json {
-            serde_json::to_string(record).expect("records are plain data")
+        if self.is_json {
+            self.lines(&[record]);
         } else {
-            text.to_string()
-        };
-        BARS.suspend(|| writeln!(stdout(), "{line}")).ok();
+            print(|| writeln!(stdout(), "{}", printable(&text.to_string())));
+        }
     }
 
     /// Many results as JSON. It ends early if nobody reads them.
     pub fn lines(self, records: &[impl Serialize]) {
-        let mut out = BufWriter::new(stdout().lock());
-        let mut write = |record| out.write_all(&json_lines([record]).expect("records are plain data"));
-        records.iter().try_for_each(&mut write).ok();
+        for records in records.chunks(LINES_A_WRITE) {
+            print(|| stdout().write_all(&json_lines(records).map_err(io::Error::other)?));
+        }
     }
 
     /// A heading, which JSON has no need of.
@@ -39,6 +44,29 @@ impl Output {
     }
 }
 
+/// Has `write` print to stdout, and keeps its failure for [`finish`].
+pub fn print(write: impl FnOnce() -> io::Result<()>) {
+    if FAILURE.get().is_none()
+        && let Err(error) = above_bars(|| write().and_then(|()| stdout().flush()))
+    {
+        FAILURE.get_or_init(|| error);
+    }
+}
+
+/// Fails if results were lost. A reader that has seen enough, such as `head`, has lost none.
+pub fn finish() -> Result<()> {
+    match FAILURE.get().filter(|error| error.kind() != ErrorKind::BrokenPipe) {
+        Some(error) => bail!("cannot write the results to stdout: {error}"),
+        None => Ok(()),
+    }
+}
+
 pub fn note(text: impl Display) {
-    BARS.suspend(|| writeln!(stderr(), "{text}")).ok();
+    above_bars(|| writeln!(stderr(), "{}", printable(&text.to_string()))).ok();
+}
+
+/// The bars come back at their next change. `MultiProgress::suspend` would panic once the terminal has closed.
+fn above_bars<T>(write: impl FnOnce() -> T) -> T {
+    BARS.clear().ok();
+    write()
 }

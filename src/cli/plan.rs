@@ -11,7 +11,7 @@ pub fn command() -> Command {
 }
 
 pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
-    let settings = train::settings_of(matches)?;
+    let (settings, _) = train::settings_of(matches)?;
     let (info, model) = (choose_device(&settings)?, settings.model.clone());
     let (plan, assumed_prompt) = plan_for(settings, &info)?;
     if let Some(tokens) = assumed_prompt {

@@ -1,8 +1,10 @@
 //! Which problems a run trains on, and which it is measured on.
 
+use super::history::History;
 use super::problems::{ProblemSet, read, read_beside, resolved};
 use anyhow::{Context, Result, ensure};
-use uopsd_core::problems::{hold_out, overlap};
+use uopsd_core::problems::{ProblemKey, overlap_with};
+use uopsd_core::run::Split;
 use uopsd_core::settings::{ReferenceRule, Settings, name_of};
 
 pub struct Data {
@@ -11,14 +13,19 @@ pub struct Data {
     pub evaluation: Vec<ProblemSet>,
     /// What the user should know of them.
     pub remarks: Vec<String>,
+    pub(super) split: Split,
 }
 
 impl Data {
     /// Also resolves the paths in `settings`.
-    pub(super) fn read(settings: &mut Settings, trains: bool) -> Result<Self> {
-        let columns = settings.columns();
-        let mut data =
-            Self { training: ProblemSet::new(String::new(), Vec::new()), evaluation: Vec::new(), remarks: Vec::new() };
+    pub(super) fn read(settings: &mut Settings, history: &History) -> Result<Self> {
+        let (columns, trains) = (settings.columns(), history.trains);
+        let mut data = Self {
+            training: ProblemSet::new(String::new(), Vec::new()),
+            evaluation: Vec::new(),
+            remarks: Vec::new(),
+            split: Split::default(),
+        };
         let mut held_out = None;
         if trains || settings.holdout > 0 {
             let name = settings.problems.as_mut().context("there is nothing to train on; give --problems FILE")?;
@@ -26,7 +33,8 @@ impl Data {
             *name = resolved(name)?;
             if settings.holdout > 0 {
                 let held;
-                (problems, held) = hold_out(problems, settings.holdout, HOLDOUT_SEED)?;
+                (problems, held) = history.split(problems, settings.holdout, &name.to_string_lossy())?;
+                data.split.held_out = ProblemKey::of_each(&held);
                 held_out = Some(ProblemSet::new(format!("{} (held out)", name.display()), held));
             }
             if trains {
@@ -44,8 +52,9 @@ impl Data {
         ensure!(trains || !data.evaluation.is_empty(), "there is nothing to evaluate on; give --problems FILE");
         if trains {
             data.keep_usable(settings)?;
-            data.check_evaluation()?;
         }
+        data.split.training = [&history.trained[..], &ProblemKey::of_each(&data.training.problems)].concat();
+        data.check_evaluation(trains)?;
         Ok(data)
     }
 
@@ -73,10 +82,14 @@ impl Data {
         Ok(())
     }
 
-    fn check_evaluation(&mut self) -> Result<()> {
+    fn check_evaluation(&mut self, trains: bool) -> Result<()> {
         for set in &self.evaluation {
-            ensure!(set.has_answers(), "{} has no `answer` or `target`, so it cannot measure accuracy", set.name);
-            let (shared, count) = (overlap(&self.training.problems, &set.problems), set.problems.len());
+            ensure!(
+                !trains || set.has_answers(),
+                "{} has no `answer` or `target`, so it cannot measure accuracy",
+                set.name
+            );
+            let (shared, count) = (overlap_with(&self.split.training, &set.problems), set.problems.len());
             self.remarks.extend((shared > 0).then(|| {
                 format!(
                     "{shared} of the {count} problems of {} are also training problems, so it overstates any gain.",
@@ -87,6 +100,3 @@ impl Data {
         Ok(())
     }
 }
-
-/// Not the run's seed, so that runs of several seeds and methods are measured on the same problems.
-const HOLDOUT_SEED: u64 = 0;

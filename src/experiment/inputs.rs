@@ -2,35 +2,12 @@
 
 use super::Experiment;
 use crate::device::host_values;
-use crate::formats::source::Source;
 use anyhow::{Result, ensure};
-use serde::{Deserialize, Serialize};
-use uopsd_core::run::{RunFolder, read_lines, replace};
+use uopsd_core::run::{Inputs, RunFolder, RunWriter};
 use xxhash_rust::xxh3::{Xxh3, xxh3_64};
-
-const FILE: &str = "inputs.json";
-
-/// Hashes of content, so that the files may move.
-#[derive(Serialize, Deserialize)]
-struct Inputs {
-    model: String,
-    /// The training problems, then each evaluation file.
-    problems: Vec<String>,
-    /// Only the adapter that an evaluation measures.
-    adapter: Option<String>,
-    /// A program of its own found the answers.
-    #[serde(default)]
-    extractor: bool,
-}
 
 fn hex(hash: u64) -> String {
     format!("{hash:016x}")
-}
-
-/// Whether `source` is known to differ from the model that `folder` began with.
-pub fn is_another_model(folder: &RunFolder, source: &Source) -> Result<bool> {
-    let Some(began_with) = read_lines::<Inputs>(&folder.path().join(FILE))?.pop() else { return Ok(false) };
-    Ok(hex(source.fingerprint()?) != began_with.model)
 }
 
 impl Experiment {
@@ -39,26 +16,23 @@ impl Experiment {
         Ok(hex(xxh3_64(&serde_json::to_vec(&(&self.settings, self.problem_hashes()?, self.adapter_hash()))?)))
     }
 
-    pub(crate) fn record_inputs(&self, folder: &RunFolder) -> Result<()> {
-        let path = folder.path().join(FILE);
-        if path.exists() {
+    pub(crate) fn record_inputs(&self, writer: &RunWriter) -> Result<()> {
+        if writer.folder().inputs()?.is_some() {
             return Ok(());
         }
-        let (model, problems) = (hex(self.source.fingerprint()?), self.problem_hashes()?);
-        replace(
-            &path,
-            &serde_json::to_vec(&Inputs {
-                model,
-                problems,
-                adapter: self.adapter_hash(),
-                extractor: self.extractor.is_some(),
-            })?,
-        )
+        let inputs = Inputs {
+            model: self.source.fingerprint()?,
+            problems: self.problem_hashes()?,
+            adapter: self.adapter_hash(),
+            extractor: self.extractor.is_some(),
+            clock: Some(self.clock.to_string()),
+        };
+        writer.write_inputs(&inputs, &self.data.split)
     }
 
     /// Refuses to go on with other inputs than `folder` began with.
-    pub(super) fn check_inputs(&self, folder: &RunFolder) -> Result<()> {
-        let Some(began_with) = read_lines::<Inputs>(&folder.path().join(FILE))?.pop() else { return Ok(()) };
+    pub(crate) fn check_inputs(&self, folder: &RunFolder) -> Result<()> {
+        let Some(began_with) = folder.inputs()? else { return Ok(()) };
         ensure!(
             began_with.extractor == self.extractor.is_some(),
             "a run keeps the answer extractor that it began with, so only the program that began it can resume it"
@@ -70,10 +44,7 @@ impl Experiment {
             ensure!(now == then, changed(&set.name));
         }
         ensure!(self.adapter_hash() == began_with.adapter, changed("the adapter"));
-        ensure!(
-            hex(self.source.fingerprint()?) == began_with.model,
-            changed(&format!("the model {}", self.settings.model))
-        );
+        ensure!(self.source.fingerprint()? == began_with.model, changed(&format!("the model {}", self.settings.model)));
         Ok(())
     }
 

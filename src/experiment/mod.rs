@@ -1,12 +1,14 @@
 //! Preparing a run. An [`Experiment`] is all that is known before the weights are loaded, so that mistakes show at once.
 
+mod adapter_source;
 mod data;
+mod history;
 mod inputs;
 mod problems;
 mod workload;
 
+pub use adapter_source::AdapterSource;
 pub use data::Data;
-pub use inputs::is_another_model;
 pub use problems::{ProblemSet, read as read_problems};
 pub use workload::longest_solution;
 
@@ -16,8 +18,9 @@ use crate::formats::{peft, source::Source};
 use crate::model::{adapter::Adapter, config::ModelConfig};
 use crate::plan::Plan;
 use anyhow::Result;
+use history::History;
 use std::{path::Path, sync::Arc};
-use uopsd_core::run::{RunKind, RunWriter};
+use uopsd_core::run::RunFolder;
 use uopsd_core::settings::Settings;
 use workload::Lengths;
 
@@ -38,12 +41,18 @@ pub struct Experiment {
     pub(crate) extractor: Option<Arc<Extractor>>,
     pub(crate) source: Source,
     pub(crate) chat: Chat,
+    /// What the chat template is told of the date.
+    clock: jiff::civil::DateTime,
 }
 
 #[derive(Clone, Copy, Default)]
 pub struct Start<'a> {
     /// False for an evaluation alone.
     pub trains: bool,
+    /// The folder that this goes on in.
+    pub resumed: Option<&'a RunFolder>,
+    /// The run whose config an evaluation was given. It is measured as that run was.
+    pub configured_by: Option<&'a RunFolder>,
     /// It takes the place of the settings' adapter.
     pub checkpoint: Option<&'a Path>,
     /// An earlier plan's budget. If that plan still fits it is kept, as other batches would round differently.
@@ -51,16 +60,19 @@ pub struct Start<'a> {
 }
 
 impl Start<'_> {
-    pub const TRAINING: Self = Self { trains: true, checkpoint: None, budget: None };
+    pub const TRAINING: Self =
+        Self { trains: true, resumed: None, configured_by: None, checkpoint: None, budget: None };
 }
 
 impl Experiment {
     pub fn new(mut settings: Settings, device: &DeviceInfo, start: Start) -> Result<Self> {
         settings.check()?;
-        let mut data = Data::read(&mut settings, start.trains)?;
+        let history = History::of(&settings, start)?;
+        let mut data = Data::read(&mut settings, &history)?;
         let source = Source::new(&settings.model)?;
         let config = source.config()?;
-        let chat = Chat::load(&source, &config)?;
+        let (mut chat, clock) = (Chat::load(&source, &config)?, history.clock()?);
+        chat.template.set_clock(clock);
         data.training.make_prompts(&chat, &settings.student_prompt, settings.student_thinking, config.context)?;
         for set in &mut data.evaluation {
             set.make_prompts(&chat, &settings.student_prompt, settings.eval_thinking, config.context)?;
@@ -83,21 +95,12 @@ impl Experiment {
         let earlier =
             start.budget.and_then(|budget| Plan::with_budget(&config, &workload, device, settings.memory, budget));
         let plan = earlier.filter(|earlier| earlier.peak_bytes <= plan.budget_bytes).unwrap_or(plan);
-        Ok(Self { settings, config, plan, data, adapter, extractor: None, source, chat })
+        Ok(Self { settings, config, plan, data, adapter, extractor: None, source, chat, clock })
     }
 
     /// Refuses weights that are on this computer and damaged, before a folder is made for the run.
     pub fn check_local_weights(&self) -> Result<()> {
         if matches!(self.source, Source::Folder(_)) { self.source.checkpoint().map(drop) } else { Ok(()) }
-    }
-
-    /// Makes an earlier run's folder ready to go on. It stays as it is if it began with other inputs.
-    pub fn take_over(&self, writer: &RunWriter) -> Result<()> {
-        let folder = writer.folder();
-        self.check_inputs(folder)?;
-        writer.write_config(&self.settings)?;
-        // An evaluation has no checkpoints, and keeps all that it has done.
-        writer.rewind(if folder.kind() == RunKind::Eval { 1 } else { folder.checkpoints().pop().unwrap_or(0) })
     }
 }
 

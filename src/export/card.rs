@@ -39,9 +39,9 @@ pub fn text(format: Format, origin: &Origin, name: &str, rounding: Rounding) -> 
     }
     writeln!(card, " The base model's licence applies.\n")?;
     writeln!(card, "{}", block("python", &usage::lines(format, origin, &base, name)))?;
-    if let (Some(run), Some(step)) = (&origin.run, origin.step) {
-        write_training(&mut card, run, step)?;
-        write_results(&mut card, run, step)?;
+    if let Some(run) = &origin.run {
+        write_training(&mut card, run, run.choice.step)?;
+        write_results(&mut card, run, run.choice.step)?;
     }
     writeln!(card, "Exported by uopsd {}.", env!("CARGO_PKG_VERSION"))?;
     Ok(card)
@@ -66,7 +66,7 @@ fn write_training(card: &mut String, Run { settings, .. }: &Run, step: usize) ->
     Ok(writeln!(card, "{}", block("toml", &lines.join("\n")))?)
 }
 
-fn write_results(card: &mut String, Run { folder, settings, evals }: &Run, step: usize) -> Result<()> {
+fn write_results(card: &mut String, Run { folder, settings, evals, .. }: &Run, step: usize) -> Result<()> {
     writeln!(card, "## Results\n")?;
     let own: Vec<_> = evals.iter().filter(|record| record.step == step).collect();
     if own.is_empty() {

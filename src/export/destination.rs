@@ -2,15 +2,15 @@
 //! but an earlier export that is as it was written.
 
 use super::{Format, Request, gguf};
+use crate::formats::exported::ExportManifest;
 use anyhow::{Context, Result, ensure};
-use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use uopsd_core::run::{EXPORT_MANIFEST, RunFolder};
 use xxhash_rust::xxh3::xxh3_64;
 
-const MANIFEST: &str = "uopsd-export.json";
 /// What file managers leave in a folder that they have shown.
 const LITTER: [&str; 3] = [".DS_Store", "Thumbs.db", "desktop.ini"];
 
@@ -24,14 +24,6 @@ pub struct Destination {
     stage: PathBuf,
     /// Keeps a second export out of `stage`.
     _lock: File,
-}
-
-/// Marks a folder as an export.
-#[derive(Serialize, Deserialize)]
-struct Manifest {
-    uopsd: String,
-    /// The size of each file.
-    files: BTreeMap<String, u64>,
 }
 
 impl Destination {
@@ -49,6 +41,7 @@ impl Destination {
             );
             ensure!(!holds(Path::new(".")), "{} holds the working directory; name a folder inside it", out.display());
         }
+        ensure!(!is_reserved(&path), "{} is where a run keeps files of its own; choose another --out", out.display());
         let name = path.to_str().and(path.file_name()).context("--out must end in a name, and be valid Unicode")?;
         let name = name.to_string_lossy().into_owned();
         let is_folder = matches!(request.format, Format::Peft | Format::Merged);
@@ -91,11 +84,12 @@ impl Destination {
     }
 
     /// Moves the export into place, and returns its size.
-    pub fn publish(self) -> Result<u64> {
+    pub fn publish(self, manifest: ExportManifest) -> Result<u64> {
         let (new, old) = (self.staged(), self.work().join("old"));
         let bytes = if self.is_folder {
-            let manifest = Manifest { uopsd: env!("CARGO_PKG_VERSION").into(), files: sizes_in(&new)? };
-            self.write(MANIFEST, &serde_json::to_vec_pretty(&manifest)?)?;
+            let manifest =
+                ExportManifest { uopsd: env!("CARGO_PKG_VERSION").into(), files: sizes_in(&new)?, ..manifest };
+            self.write(EXPORT_MANIFEST, &serde_json::to_vec_pretty(&manifest)?)?;
             manifest.files.values().sum()
         } else {
             fs::metadata(&new)?.len()
@@ -137,6 +131,14 @@ pub fn modelfile_of(gguf: &str) -> String {
     format!("{}.Modelfile", gguf.strip_suffix(".gguf").unwrap_or(gguf))
 }
 
+/// An export there would be taken for a checkpoint, or be in the trainer's way.
+fn is_reserved(path: &Path) -> bool {
+    path.ancestors().any(|place| {
+        let name = place.file_name().unwrap_or_default().to_string_lossy();
+        RunFolder::reserves(&name) && place.parent().is_some_and(RunFolder::is_at)
+    })
+}
+
 fn check_replaceable(path: &Path, modelfile: Option<&Path>, is_folder: bool, force: bool) -> Result<()> {
     let check = |path: &Path, is_export: fn(&Path) -> Option<bool>| {
         if path.symlink_metadata().is_ok() {
@@ -164,9 +166,8 @@ fn check_replaceable(path: &Path, modelfile: Option<&Path>, is_folder: bool, for
 }
 
 fn is_exported_folder(path: &Path) -> Option<bool> {
-    let manifest = crate::formats::files::read_json(&path.join(MANIFEST)).ok()?;
-    let (written, mut found) = (Manifest::deserialize(manifest).ok()?.files, sizes_in(path).ok()?);
-    found.remove(MANIFEST);
+    let (written, mut found) = (ExportManifest::read(path)?.files, sizes_in(path).ok()?);
+    found.remove(EXPORT_MANIFEST);
     Some(found.iter().all(|(name, size)| written.get(name) == Some(size)))
 }
 

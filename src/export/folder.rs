@@ -2,7 +2,7 @@
 
 use super::destination::{Destination, write_file};
 use super::origin::Origin;
-use super::precision::{Drift, Precision};
+use super::precision::{Drift, Precision, size_in};
 use super::weights::{Encoding, Weights};
 use super::{Format, Rounding, card};
 use crate::chat::Chat;
@@ -101,7 +101,7 @@ fn write_header<'a>(
     let mut end = 0;
     let infos = tensors.map(|(name, shape)| {
         let start = end;
-        end += precision.bytes(shape.iter().product());
+        end += size_in(precision, shape.iter().product());
         (name, TensorInfo { dtype, shape: shape.to_vec(), data_offsets: (start, end) })
     });
     let metadata = [("format".to_owned(), "pt".to_owned())].into();

@@ -9,15 +9,15 @@ mod precision;
 mod usage;
 mod weights;
 
-pub use precision::Precision;
+pub use uopsd_core::reports::{ExportFormat as Format, ExportReport as Report, Precision, Rounding};
 
 use crate::chat::Chat;
+use crate::formats::exported::ExportManifest;
 use anyhow::{Result, ensure};
-use clap::{Args, ValueEnum};
+use clap::Args;
 use destination::Destination;
 use origin::Origin;
-use precision::Drift;
-use serde::Serialize;
+use precision::{Drift, wider};
 use std::path::PathBuf;
 use weights::Weights;
 
@@ -32,7 +32,7 @@ pub struct Request {
     /// A folder for peft and merged; a file for gguf-lora and gguf
     #[arg(long, value_name = "PATH")]
     pub out: PathBuf,
-    /// The checkpoint; otherwise the latest, or the last good one of a run whose answers collapsed
+    /// The checkpoint; otherwise the last good one
     #[arg(long, value_name = "N")]
     pub step: Option<usize>,
     /// The type of the weights; auto is bf16 for a whole model and f32 for an adapter
@@ -49,45 +49,6 @@ pub struct Request {
     pub force: bool,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
-#[serde(rename_all = "kebab-case")]
-pub enum Format {
-    /// The adapter and a model card, for transformers, vLLM and the Hub
-    Peft,
-    /// The adapter, for llama.cpp's --lora
-    GgufLora,
-    /// The whole model as a Hugging Face folder
-    Merged,
-    /// The whole model and a Modelfile, for llama.cpp, Ollama and LM Studio
-    Gguf,
-}
-
-#[derive(Clone, Debug, Serialize)]
-pub struct Report {
-    pub path: PathBuf,
-    pub format: Format,
-    /// None for an adapter from outside a run.
-    pub step: Option<usize>,
-    #[serde(flatten)]
-    pub rounding: Rounding,
-    /// The narrower types that were tried first.
-    pub rejected: Vec<Rounding>,
-    /// `--model` names a model whose files differ from those that the run trained. Known for a whole model only.
-    pub other_base: bool,
-    pub bytes: u64,
-    pub modelfile: Option<PathBuf>,
-    /// The lines that load it.
-    pub usage: String,
-}
-
-#[derive(Clone, Copy, Debug, Serialize)]
-pub struct Rounding {
-    #[serde(rename = "type")]
-    pub precision: Precision,
-    /// The rounding error as a share of the adapter's change. None if nothing is merged or nothing changes.
-    pub drift: Option<f64>,
-}
-
 /// Is told the share of the weights written so far, and may end the export with an error.
 pub type Progress<'a> = &'a dyn Fn(f64) -> Result<()>;
 
@@ -99,7 +60,8 @@ pub fn export(request: &Request, progress: Progress) -> Result<Report> {
     let mut report = Report {
         path: destination.path.clone(),
         format: request.format,
-        step: origin.step,
+        step: origin.run.as_ref().map(|run| run.choice.step),
+        reason: origin.run.as_ref().map(|run| run.choice.reason.clone()),
         rounding: Rounding { precision: Precision::F32, drift: None },
         rejected: Vec::new(),
         other_base: false,
@@ -108,8 +70,12 @@ pub fn export(request: &Request, progress: Progress) -> Result<Report> {
         usage: usage::lines(request.format, &origin, &origin.source.name(), &path),
     };
     let load_chat = || Chat::load(&origin.source, &origin.config);
+    let mut manifest = ExportManifest::default();
     match request.format {
-        Format::Peft => folder::write_adapter(&origin, report.rounding, &destination)?,
+        Format::Peft => {
+            folder::write_adapter(&origin, report.rounding, &destination)?;
+            manifest.base = origin.base_fingerprint()?;
+        }
         Format::GgufLora => gguf::write_adapter(&origin, &destination.staged())?,
         Format::Merged => {
             let (chat, weights) = (load_chat()?, Weights::open(&origin, progress)?);
@@ -117,6 +83,7 @@ pub fn export(request: &Request, progress: Progress) -> Result<Report> {
             (report.rounding, report.rejected) =
                 widen(request, |precision| folder::write_weights(&weights, precision, &destination.staged()))?;
             folder::describe_model(&weights, &chat, report.rounding, &destination)?;
+            manifest.needs_f32 = !report.rejected.is_empty();
         }
         Format::Gguf => {
             let chat = load_chat()?;
@@ -127,10 +94,10 @@ pub fn export(request: &Request, progress: Progress) -> Result<Report> {
                 gguf::write_model(&description, &weights, precision, &destination.staged())
             })?;
             destination.write_modelfile(&gguf::modelfile(&origin, &chat, &destination.name)?)?;
-            report.usage += &usage::for_ollama(&path, description.suits_ollama);
+            report.usage += &usage::for_ollama(&path, description.suits_ollama, gguf::has_template(&origin, &chat));
         }
     }
-    Ok(Report { bytes: destination.publish()?, ..report })
+    Ok(Report { bytes: destination.publish(manifest)?, ..report })
 }
 
 /// Writes the weights in ever wider types until rounding leaves enough of the adapter. Also returns the rejected ones.
@@ -139,7 +106,7 @@ fn widen(request: &Request, write: impl Fn(Precision) -> Result<Drift>) -> Resul
     let mut rejected = Vec::new();
     loop {
         let rounding = Rounding { precision, drift: write(precision)?.share() };
-        match precision.wider() {
+        match wider(precision) {
             Some(wider) if rounding.drift.is_some_and(|drift| drift > request.max_drift) => precision = wider,
             _ => return Ok((rounding, rejected)),
         }

@@ -1,73 +1,54 @@
 //! The types that weights are written in, and how much rounding to them costs.
 
-use clap::ValueEnum;
 use half::{bf16, f16};
-use serde::Serialize;
-use std::{fmt, ops::AddAssign};
+use std::ops::AddAssign;
+
+pub use uopsd_core::reports::Precision;
 
 /// Q8_0 stores this many entries as bytes, after one f16 scale.
 pub const Q8_GROUP: usize = 32;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, ValueEnum)]
-#[serde(rename_all = "lowercase")]
-pub enum Precision {
-    Auto,
-    F32,
-    F16,
-    Bf16,
-    #[value(name = "q8_0")]
-    Q8_0,
-}
-
-impl fmt::Display for Precision {
-    fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        formatter.write_str(self.to_possible_value().expect("every type has a name").get_name())
+/// Never f16: tools then compute in it, and Qwen3's activations overflow it.
+pub fn wider(precision: Precision) -> Option<Precision> {
+    match precision {
+        Precision::Q8_0 => Some(Precision::Bf16),
+        Precision::Bf16 | Precision::F16 => Some(Precision::F32),
+        Precision::Auto | Precision::F32 => None,
     }
 }
 
-impl Precision {
-    /// Never f16: tools then compute in it, and Qwen3's activations overflow it.
-    pub(super) fn wider(self) -> Option<Self> {
-        match self {
-            Self::Q8_0 => Some(Self::Bf16),
-            Self::Bf16 | Self::F16 => Some(Self::F32),
-            Self::Auto | Self::F32 => None,
-        }
+pub fn size_in(precision: Precision, entries: usize) -> usize {
+    match precision {
+        Precision::Auto | Precision::F32 => 4 * entries,
+        Precision::F16 | Precision::Bf16 => 2 * entries,
+        Precision::Q8_0 => entries / Q8_GROUP * (2 + Q8_GROUP),
     }
+}
 
-    pub(super) fn bytes(self, entries: usize) -> usize {
-        match self {
-            Self::Auto | Self::F32 => 4 * entries,
-            Self::F16 | Self::Bf16 => 2 * entries,
-            Self::Q8_0 => entries / Q8_GROUP * (2 + Q8_GROUP),
-        }
-    }
-
-    /// Fills `out` with `values` in this type, and leaves in `values` what that took from each.
-    pub(super) fn encode(self, values: &mut [f32], out: &mut [u8]) {
-        match self {
-            Self::Auto | Self::F32 => encode_each(values, out, |value| (value.to_le_bytes(), value)),
-            Self::F16 => encode_each(values, out, |value| {
-                let rounded = f16::from_f32(value);
-                (rounded.to_le_bytes(), rounded.to_f32())
-            }),
-            Self::Bf16 => encode_each(values, out, |value| {
-                let rounded = bf16::from_f32(value);
-                (rounded.to_le_bytes(), rounded.to_f32())
-            }),
-            Self::Q8_0 => {
-                for (group, out) in values.chunks_mut(Q8_GROUP).zip(out.chunks_mut(2 + Q8_GROUP)) {
-                    let largest = group.iter().fold(0.0, |largest, value| value.abs().max(largest));
-                    let scale = f16::from_f32(largest / 127.0);
-                    out[..2].copy_from_slice(&scale.to_le_bytes());
-                    let scale = scale.to_f32();
-                    let inverse = if scale == 0.0 { 0.0 } else { scale.recip() };
-                    encode_each(group, &mut out[2..], |value| {
-                        // Adding a half and truncating rounds, and unlike `round` needs no call on x86-64.
-                        let code = (value * inverse + 0.5f32.copysign(value)).clamp(-127.0, 127.0) as i8;
-                        (code.to_le_bytes(), scale * f32::from(code))
-                    });
-                }
+/// Fills `out` with `values` in this type, and leaves in `values` what that took from each.
+pub fn encode(precision: Precision, values: &mut [f32], out: &mut [u8]) {
+    match precision {
+        Precision::Auto | Precision::F32 => encode_each(values, out, |value| (value.to_le_bytes(), value)),
+        Precision::F16 => encode_each(values, out, |value| {
+            let rounded = f16::from_f32(value);
+            (rounded.to_le_bytes(), rounded.to_f32())
+        }),
+        Precision::Bf16 => encode_each(values, out, |value| {
+            let rounded = bf16::from_f32(value);
+            (rounded.to_le_bytes(), rounded.to_f32())
+        }),
+        Precision::Q8_0 => {
+            for (group, out) in values.chunks_mut(Q8_GROUP).zip(out.chunks_mut(2 + Q8_GROUP)) {
+                let largest = group.iter().fold(0.0, |largest, value| value.abs().max(largest));
+                let scale = f16::from_f32(largest / 127.0);
+                out[..2].copy_from_slice(&scale.to_le_bytes());
+                let scale = scale.to_f32();
+                let inverse = if scale == 0.0 { 0.0 } else { scale.recip() };
+                encode_each(group, &mut out[2..], |value| {
+                    // Adding a half and truncating rounds, and unlike `round` needs no call on x86-64.
+                    let code = (value * inverse + 0.5f32.copysign(value)).clamp(-127.0, 127.0) as i8;
+                    (code.to_le_bytes(), scale * f32::from(code))
+                });
             }
         }
     }
@@ -118,7 +99,7 @@ mod tests {
     fn q8_0_is_a_scale_and_a_byte_for_each_entry() {
         let (mut values, mut out) = ([0.0; 2 * Q8_GROUP], [1; 68]);
         values[..3].copy_from_slice(&[-63.5, 1.0, 0.375]);
-        Precision::Q8_0.encode(&mut values, &mut out);
+        encode(Precision::Q8_0, &mut values, &mut out);
         assert_eq!(out[..5], [0x00, 0x38, -127i8 as u8, 2, 1]);
         assert!(out[5..].iter().all(|&byte| byte == 0));
         assert_eq!(sum_of_squares(&values), 0.125 * 0.125);

@@ -50,9 +50,14 @@ pub fn lines(format: Format, origin: &Origin, base: &str, path: &str) -> String 
 }
 
 /// What follows the lines of a whole GGUF model.
-pub fn for_ollama(path: &str, is_suited: bool) -> String {
+pub fn for_ollama(path: &str, is_suited: bool, has_template: bool) -> String {
     let name = short_name(path);
-    if is_suited {
+    if is_suited && !has_template {
+        format!(
+            "\n# For Ollama, first add a TEMPLATE to {}: the model's own could not be translated.",
+            json!(modelfile_of(path))
+        )
+    } else if is_suited {
         format!("\nollama create {name} --file {}\nollama run {name}", for_shell(&modelfile_of(path)))
     } else {
         "\n# Ollama would misread its prompts: it assumes Qwen's own tokenizer for a model of this layout.".into()

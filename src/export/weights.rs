@@ -2,7 +2,7 @@
 
 use super::Progress;
 use super::origin::Origin;
-use super::precision::{Drift, Precision, sum_of_squares};
+use super::precision::{Drift, Precision, encode, size_in, sum_of_squares};
 use crate::device::{host_tensor, host_values};
 use crate::formats::checkpoint::{Checkpoint, EMBEDDING, HEAD, blocks, check_finite};
 use crate::model::layout::{QKV, Stack};
@@ -111,7 +111,7 @@ impl<'a> Weights<'a> {
             Some([a, b]) => Some((host_tensor(adapter.values(a)?, a.shape), adapter.values(b)?)),
             None => None,
         };
-        let (mut drift, mut encoded, row_bytes) = (Drift::default(), Vec::new(), precision.bytes(width));
+        let (mut drift, mut encoded, row_bytes) = (Drift::default(), Vec::new(), size_in(precision, width));
         for block in blocks(shape, head_dim) {
             let rows = self.checkpoint.block(name, shape, &block)?;
             let changes = factors.as_ref().map(|(a, b)| {
@@ -125,7 +125,7 @@ impl<'a> Weights<'a> {
                 let change = changes.as_ref().map_or(&[][..], |changes| &changes[row * width..][..width]);
                 values.iter_mut().zip(change).for_each(|(value, change)| *value += change);
                 check_finite(name, sum_of_squares(&values).is_finite())?;
-                precision.encode(&mut values, out);
+                encode(precision, &mut values, out);
                 let cost = Drift { error: sum_of_squares(&values), change: sum_of_squares(change) };
                 ensure!(cost.error.is_finite(), "the tensor {name} holds values too large for {precision}");
                 Ok(cost)

@@ -2,6 +2,7 @@
 
 use super::checkpoint::Checkpoint;
 use super::files::read_json;
+use super::peft_options::refuse_unsupported;
 use crate::device::{host_tensor, host_values};
 use crate::model::adapter::{Adapter, Factor, factors_of};
 use crate::model::config::ModelConfig;
@@ -12,33 +13,7 @@ use safetensors::{Dtype, tensor::TensorView};
 use serde_json::{Value, json};
 use std::{fs, path::Path};
 
-pub const CONFIG: &str = "adapter_config.json";
-pub const WEIGHTS: &str = "adapter_model.safetensors";
-
-/// Options that are read below, or that change nothing once an adapter is trained. Any other must be unset.
-const KNOWN_OPTIONS: [&str; 21] = [
-    "auto_mapping",
-    "base_model_name_or_path",
-    "bias",
-    "ensure_weight_tying",
-    "exclude_modules",
-    "inference_mode",
-    "init_lora_weights",
-    "layers_pattern",
-    "layers_to_transform",
-    "lora_alpha",
-    "lora_dropout",
-    "megatron_core",
-    "peft_type",
-    "peft_version",
-    "qalora_group_size",
-    "r",
-    "revision",
-    "runtime_config",
-    "target_modules",
-    "task_type",
-    "use_rslora",
-];
+pub use uopsd_core::run::checkpoints::{ADAPTER_CONFIG as CONFIG, ADAPTER_WEIGHTS as WEIGHTS};
 
 /// An adapter in its folder, checked against a model. Its factors are read one at a time.
 pub struct StoredAdapter {
@@ -183,17 +158,4 @@ fn matcher(options: &Value, name: &str) -> Result<Regex> {
         other => bail!("`{name}` must be a list of names or a regular expression, not {other}"),
     };
     Regex::new(&format!("^(?:{pattern})$")).ok().with_context(|| format!("the pattern in `{name}` is not supported"))
-}
-
-fn refuse_unsupported(options: &Value) -> Result<()> {
-    ensure!(options["peft_type"] == "LORA", "`peft_type` is {}; only LORA is supported", options["peft_type"]);
-    ensure!(options["bias"].is_null() || options["bias"] == "none", "`bias` {} is not supported", options["bias"]);
-    // The other initialisations also change the base weights.
-    let init = options["init_lora_weights"].as_str().unwrap_or("gaussian");
-    ensure!(["gaussian", "eva", "orthogonal"].contains(&init), "`init_lora_weights` {init} is not supported");
-    for (name, value) in options.as_object().into_iter().flatten() {
-        let is_unset = [json!(null), json!(false), json!({}), json!([])].contains(value);
-        ensure!(is_unset || KNOWN_OPTIONS.contains(&name.as_str()), "`{name}` is not supported");
-    }
-    Ok(())
 }

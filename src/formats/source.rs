@@ -1,6 +1,7 @@
 //! What `--model` names: a folder, a Hugging Face id, or random weights of a Qwen3's shape.
 
 use super::checkpoint::Checkpoint;
+use super::exported::ExportManifest;
 use super::files::{read_json, read_text};
 use crate::hub::{HubRepo, Report, is_offline};
 use crate::model::config::ModelConfig;
@@ -91,7 +92,7 @@ impl Source {
     }
 
     /// A hash of the weights, config, tokenizer and template, wherever they lie.
-    pub fn fingerprint(&self) -> Result<u64> {
+    pub fn fingerprint(&self) -> Result<String> {
         let mut hasher = Xxh3::new();
         hasher.update(self.template(&self.json("tokenizer_config.json")?.unwrap_or_default())?.as_bytes());
         let described = [self.require("config.json")?, self.require("tokenizer.json")?];
@@ -100,10 +101,16 @@ impl Source {
                 .and_then(|file| io::copy(&mut BufReader::with_capacity(1 << 20, file), &mut hasher))
                 .with_context(|| format!("cannot read {}", path.display()))?;
         }
-        Ok(hasher.digest())
+        Ok(format!("{:016x}", hasher.digest()))
     }
 
-    fn at_hand(&self, name: &str) -> Option<PathBuf> {
+    /// None unless `uopsd export` wrote it.
+    pub fn export_manifest(&self) -> Option<ExportManifest> {
+        if let Self::Folder(path) = self { ExportManifest::read(path) } else { None }
+    }
+
+    /// A file that needs no download.
+    pub(crate) fn at_hand(&self, name: &str) -> Option<PathBuf> {
         match self {
             Self::Folder(path) => Some(path.join(name)).filter(|file| file.is_file()),
             Self::Hub(model) => model.cached(name),

@@ -9,7 +9,7 @@ use anyhow::{Result, ensure};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
-use uopsd_core::run::{EvalRecord, Phase, RunWriter, Status, StepRecord};
+use uopsd_core::run::{EvalRecord, Phase, RunFolder, RunWriter, Status, StepRecord};
 
 const STATUS_INTERVAL: Duration = Duration::from_millis(250);
 
@@ -64,7 +64,8 @@ impl Monitor {
         observe: impl FnMut(Event) + Send + 'static,
     ) -> Result<Self> {
         let (settings, now, folder) = (&experiment.settings, Instant::now(), writer.as_ref().map(RunWriter::folder));
-        let steps = folder.map_or(Ok(Vec::new()), |folder| folder.metrics())?;
+        let steps = folder.as_ref().map_or(Ok(Vec::new()), RunFolder::metrics)?;
+        let earlier = folder.as_ref().and_then(|folder| folder.status().ok().flatten());
         let (planned_steps, rounds) = match experiment.plan.update {
             Some(_) => (settings.steps, 1 + settings.steps.div_ceil(settings.eval_every)),
             None => (0, 1 + usize::from(experiment.adapter.is_some())),
@@ -76,6 +77,7 @@ impl Monitor {
                 steps: planned_steps,
                 planned_bytes: Some(experiment.plan.peak_bytes as u64),
                 advice: experiment.data.remarks.clone(),
+                last_good_step: earlier.and_then(|status| status.last_good_step),
                 ..Status::default()
             },
             tuning: None,
@@ -85,7 +87,7 @@ impl Monitor {
             last_published: now,
             last_done: now,
             steps,
-            evals: folder.map_or(Ok(Vec::new()), |folder| folder.evals())?,
+            evals: folder.as_ref().map_or(Ok(Vec::new()), RunFolder::evals)?,
             total_evals: experiment.data.evaluation.len() * rounds,
         };
         Ok(Self(Arc::new(Shared { engine: engine.clone(), writer, interrupted, board: Mutex::new(board) })))
@@ -182,8 +184,8 @@ impl Monitor {
         board.status.advice.push(advice);
     }
 
-    pub(crate) fn name_last_good_step(&self, step: usize) {
-        self.board().status.last_good_step = Some(step);
+    pub(crate) fn name_last_good_step(&self, step: Option<usize>) {
+        self.board().status.last_good_step = step;
     }
 
     /// A device's panic may have passed through the lock, and the last status must still be written.

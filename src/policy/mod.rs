@@ -24,7 +24,7 @@ pub fn load_decoder(experiment: &Experiment, engine: &Engine, monitor: &Monitor)
     source.weight_files(&mut |share| monitor.download(share))?;
     monitor.begin(Phase::Loading)?;
     let decoder = Decoder::of(source, engine.device(), settings.weights, plan.positions)?;
-    monitor.writer().map_or(Ok(()), |writer| experiment.record_inputs(writer.folder()))?;
+    monitor.writer().map_or(Ok(()), |writer| experiment.record_inputs(writer))?;
     Ok(decoder)
 }
 

@@ -2,16 +2,13 @@
 
 use uopsd_core::answer::AnswerStyle;
 use uopsd_core::method::Label;
-use uopsd_core::run::StepRecord;
+use uopsd_core::run::{StepRecord, collapse};
 use uopsd_core::settings::Settings;
 
 /// Steps that are judged together.
 const WINDOW: usize = 3;
 /// Points by which the share of cut-off rollouts must rise to be mentioned.
 const NOTABLE_RISE: f64 = 15.0;
-/// Majorities are judged this many at a time, so that chance alone hardly ever makes a notable fall.
-const JUDGED_MAJORITIES: usize = 80;
-const NOTABLE_FALL: f64 = 30.0;
 
 /// What there is to say after the last of `records`.
 pub fn after(records: &[StepRecord], settings: &Settings) -> Vec<String> {
@@ -35,21 +32,11 @@ pub fn after(records: &[StepRecord], settings: &Settings) -> Vec<String> {
     advice
 }
 
-/// Without labels, a wrong majority is learnt like a right one and then grows. Only golds can show that.
 fn on_wrong_majorities(records: &[StepRecord], settings: &Settings) -> Option<String> {
-    if settings.needs().label.is_some() {
-        return None;
-    }
-    let steps = JUDGED_MAJORITIES.div_ceil(settings.problems_per_step).max(WINDOW);
-    let mean_of = |window: &[StepRecord]| window.iter().map(|step| Some(step.majority_accuracy? / steps as f64)).sum();
-    let means: Vec<f64> = records.windows(steps).map(mean_of).collect::<Option<_>>()?;
-    let (before, now) = (*means.first()?, *means.last()?);
-    let first_fall = means.iter().position(|&mean| mean < before - NOTABLE_FALL)?;
-    (first_fall == means.len() - 1).then(|| {
-        format!(
-            "The majority is now right on {now:.0}% of problems, down from {before:.0}%, so the model is learning its \
-             own mistakes. Export an earlier checkpoint, or start again with a lower --lr."
-        )
+    let after = |steps: usize| collapse::into_wrong_majorities(&records[..steps], settings);
+    let fall = after(records.len())?.description;
+    (0..records.len()).rev().all(|steps| after(steps).is_none()).then(|| {
+        format!("The model is learning its own mistakes: {fall}. Export takes an earlier checkpoint; or start again with a lower --lr.")
     })
 }
 
@@ -128,7 +115,8 @@ mod tests {
         let right_on = |percent| StepRecord { majority_accuracy: Some(percent), ..step(2, 6, 0.0, 0.0) };
         let sound = vec![right_on(90.0); 12];
         assert_eq!(advice_after(&[&sound[..], &[right_on(0.0), right_on(0.0)], &sound].concat()), [""; 0]);
-        let advice = advice_after(&[sound, vec![right_on(20.0); 20]].concat());
+        let without_golds = vec![step(2, 6, 0.0, 0.0)];
+        let advice = advice_after(&[sound, without_golds, vec![right_on(20.0); 20]].concat());
         assert!(advice.len() == 1 && advice[0].contains("55% of problems, down from 90%"), "{advice:?}");
     }
 

@@ -13,10 +13,8 @@ use burn::optim::{AdamWState, AdaptiveMomentumState};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use std::{fs, path::Path};
+use uopsd_core::run::checkpoints::{TRAINER_STATE as STATE, TRAINER_TENSORS as TENSORS};
 use uopsd_core::text;
-
-const STATE: &str = "trainer_state.json";
-const TENSORS: &str = "trainer_state.safetensors";
 
 #[derive(Serialize, Deserialize)]
 pub struct State {

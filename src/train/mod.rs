@@ -2,29 +2,29 @@
 
 mod advice;
 mod checkpoint;
-mod collapse;
 pub mod distil;
 mod examples;
 pub mod faults;
 pub mod learner;
 mod probe;
+mod resume;
 mod step;
 
 pub use probe::{Probe, probe};
+pub use resume::{CHANGEABLE, resume};
 
-use crate::device::DeviceInfo;
 use crate::eval::evaluate;
-use crate::experiment::{Experiment, Start};
+use crate::experiment::Experiment;
 use crate::kernel::Engine;
 use crate::model::{adapter::Adapter, decoder::Decoder};
 use crate::monitor::Monitor;
 use crate::policy::{Policy, load_decoder};
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, bail};
 use checkpoint::State;
 use learner::Learner;
 use std::time::{Duration, Instant};
 use uopsd_core::random::{Purpose, generator};
-use uopsd_core::run::{RunFolder, RunWriter};
+use uopsd_core::run::{RunWriter, collapse};
 use uopsd_core::settings::Settings;
 
 /// The most finished work that a crash may cost.
@@ -60,22 +60,6 @@ pub fn run(experiment: &Experiment, monitor: &Monitor) -> Result<()> {
         // A failed save comes first, as a stop would hide it.
         trainer.save(writer, false).and(trained)
     })
-}
-
-/// The experiment that goes on from the last checkpoint of `folder`. `budget` takes the place of its memory plan's.
-pub fn resumed(
-    folder: &RunFolder,
-    settings: Settings,
-    device: &DeviceInfo,
-    budget: Option<usize>,
-) -> Result<Experiment> {
-    let (before, last) = (folder.settings()?, folder.checkpoints().pop());
-    ensure!(last <= Some(settings.steps), "the run is already past step {}; give more --steps", settings.steps);
-    let checkpoint = last.map(|step| folder.checkpoint(step));
-    let state = checkpoint.as_deref().map(State::read).transpose()?;
-    let is_same_device = (device.choice(), settings.memory) == (before.device, before.memory);
-    let budget = budget.or(state.and_then(|state| state.budget()).filter(|_| is_same_device));
-    Experiment::new(settings, device, Start { trains: true, checkpoint: checkpoint.as_deref(), budget })
 }
 
 impl<'a> Trainer<'a> {
@@ -118,11 +102,16 @@ impl<'a> Trainer<'a> {
     fn review(&self, writer: &RunWriter) -> Result<()> {
         let (settings, records) = (&self.experiment.settings, self.monitor.steps());
         advice::after(&records, settings).into_iter().for_each(|advice| self.monitor.advise(advice));
-        let collapse = collapse::find(&records, settings.problems_per_step).filter(|_| settings.stop_on_collapse);
-        let Some(collapse) = collapse else { return Ok(()) };
-        let is_good = |&step: &usize| step <= collapse.last_good_step && !is_temporary(writer, step);
-        let good = writer.folder().checkpoints().into_iter().rfind(is_good).unwrap_or(0);
-        self.monitor.name_last_good_step(good);
+        if collapse::lasting(&records, settings).is_none() {
+            self.monitor.name_last_good_step(None);
+        }
+        let Some(collapse) = collapse::find(&records, settings).filter(|_| settings.stop_on_collapse) else {
+            return Ok(());
+        };
+        // Saving first removes a temporary checkpoint, which must not be the one that is named.
+        self.save(writer, false)?;
+        let good = writer.folder().choose_checkpoint(None).context("the model has collapsed")?.step;
+        self.monitor.name_last_good_step(Some(good));
         bail!(
             "the model has collapsed: {}. The last good checkpoint is {}. Start again with a lower --lr, or resume with --stop-on-collapse false",
             collapse.description,

@@ -41,7 +41,16 @@ fn options_are_honoured_or_refused() {
         peft::load(folder.path(), &demo_config()).map(|adapter| adapter.scale()).map_err(|error| format!("{error:#}"))
     };
     assert_eq!(load_with(json!({"use_rslora": true, "use_dora": false, "rank_pattern": {}})), Ok(3.0));
+    for harmless in [
+        json!({"unsloth_training_method": "lora", "use_gradient_checkpointing": "unsloth", "lorap_lr_ratio": 16.0}),
+        json!({"peft_version": "9.0.0", "init_lora_weights": "eva", "eva_config": {"rho": 2.0}, "note": "mine"}),
+        json!({"fan_in_fan_out": true, "rank_pattern": {"q_proj": 4}, "alpha_pattern": {"q_proj": 6.0}}),
+    ] {
+        assert_eq!(load_with(harmless), Ok(1.5));
+    }
     for (changes, cause) in [
+        (json!({"alora_invocation_tokens": [1]}), "alora_invocation_tokens"),
+        (json!({"peft_version": "0.100.0", "use_novelty": true}), "use_novelty"),
         (json!({"use_dora": true}), "use_dora"),
         (json!({"alpha_pattern": {"q_proj": 1}}), "alpha_pattern"),
         (json!({"modules_to_save": ["lm_head"]}), "modules_to_save"),

@@ -1,6 +1,6 @@
 //! A model's files: heads, end tokens and templates. `broken` has those that are refused.
 
-use crate::fixtures::{Model, copy_of_demo_model, data, edit_json, edit_tensors};
+use crate::fixtures::{Model, PROBLEM, copy_of_demo_model, data, edit_json, edit_tensors, json_lines, succeeds, uopsd};
 use crate::{Need, Suite, register};
 use serde_json::json;
 use std::{fs, path::Path};
@@ -16,6 +16,7 @@ pub fn register(suite: &mut Suite) {
         heads_may_be_tied_redundant_or_untied,
         the_template_may_be_in_either_file,
         end_tokens_come_from_the_generation_config,
+        a_turn_ends_at_a_token_that_only_the_tokenizer_or_the_template_names,
         special_tokens_in_a_message_stay_text,
         turn_markers_stay_text_even_if_not_called_special,
         files_may_have_byte_order_marks_and_generation_blocks,
@@ -68,6 +69,28 @@ fn end_tokens_come_from_the_generation_config() {
     assert_eq!(load(folder.path()).chat.stop_tokens, [2, 0]);
     fs::remove_file(folder.path().join("generation_config.json")).unwrap();
     assert_eq!(load(folder.path()).chat.stop_tokens, [2]);
+}
+
+fn a_turn_ends_at_a_token_that_only_the_tokenizer_or_the_template_names() {
+    let folder = copy_of_demo_model();
+    let edit = |name: &str, changes| edit_json(&folder.path().join(name), changes);
+    let sample = || {
+        let mut command =
+            uopsd(folder.path(), "sample --json --device cpu --model . --temperature 0 --max-new-tokens 99");
+        json_lines(&succeeds(command.args(["--prompt", PROBLEM])).0).remove(0)
+    };
+    let expected = sample();
+    edit("config.json", json!({"eos_token_id": 0}));
+    edit("generation_config.json", json!({"eos_token_id": 0}));
+    assert!(expected["finished"] == true && sample() == expected);
+    edit("tokenizer_config.json", json!({"eos_token": "<|endoftext|>"}));
+    assert_eq!(load(folder.path()).chat.stop_tokens, [0, 2]);
+
+    fs::write(folder.path().join("chat_template.jinja"), "{{ messages[0].content }}").unwrap();
+    edit("config.json", json!({"eos_token_id": [1, 99]}));
+    assert_eq!(load(folder.path()).chat.stop_tokens, [0, 1]);
+    edit("tokenizer_config.json", json!({"eos_token": {"content": "<|im_end|>"}}));
+    assert_eq!(load(folder.path()).chat.stop_tokens, [0, 2, 1]);
 }
 
 fn special_tokens_in_a_message_stay_text() {

@@ -23,7 +23,10 @@ pub fn register(suite: &mut Suite) {
         a_teacher_prompt_past_the_context_is_too_long,
         bad_input_is_named_and_leaves_no_folder,
         devices_lists_the_cpu,
+        no_text_can_steer_the_terminal,
     );
+    #[cfg(target_os = "linux")]
+    register!(suite.add(&[]): lost_results_are_an_error_and_a_reader_that_has_left_is_not);
 }
 
 fn demo_change(device: &str, flags: &str) -> f64 {
@@ -148,4 +151,38 @@ fn devices_lists_the_cpu() {
     assert!(devices.iter().any(|device| device["device"] == "cpu"));
     let chosen: Vec<_> = devices.iter().filter(|device| device["auto"] == true).collect();
     assert!(chosen.len() == 1 && chosen[0]["kind"] != "software");
+}
+
+fn no_text_can_steer_the_terminal() {
+    let (folder, steering) = (tempfile::tempdir().unwrap(), "a\u{1b}[2J\u{9b}2J\u{7}\rb");
+    let row = serde_json::json!({"id": steering, "problem": steering, "answer": steering, "completions": [steering]});
+    fs::write(folder.path().join("p.jsonl"), row.to_string()).unwrap();
+    fs::write(folder.path().join("odd.jsonl"), serde_json::json!({steering: 1, "other": 2}).to_string()).unwrap();
+    let lines = ["vote p.jsonl", "problems p.jsonl", "problems p.jsonl --json", "problems odd.jsonl"];
+    let mut commands = Vec::from(lines.map(|line| uopsd(folder.path(), line)));
+    for line in ["problems", "train --steps", "sample --prompt a --model"] {
+        commands.push(uopsd(folder.path(), line));
+        commands.last_mut().unwrap().arg(steering);
+    }
+    for mut command in commands {
+        let output = command.env("CLICOLOR_FORCE", "1").output().unwrap();
+        let printed = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
+        assert!(!printed.is_empty() && !printed.contains(|c: char| c.is_control() && c != '\n'), "{printed:?}");
+    }
+    assert_eq!(json_lines(&succeeds(&mut uopsd(folder.path(), "vote p.jsonl --json")).0)[0]["problem"], steering);
+}
+
+#[cfg(target_os = "linux")]
+fn lost_results_are_an_error_and_a_reader_that_has_left_is_not() {
+    let folder = tempfile::tempdir().unwrap();
+    let full = || fs::File::options().write(true).open("/dev/full").unwrap();
+    fs::write(folder.path().join("made.jsonl"), r#"{"problem": "a", "completions": ["\\boxed{1}"]}"#).unwrap();
+    for line in ["vote made.jsonl --json", "vote made.jsonl", "problems", "completions bash", "--help"] {
+        fails_naming(uopsd(folder.path(), line).stdout(full()), "cannot write the results");
+        let (reader, writer) = std::io::pipe().unwrap();
+        drop(reader);
+        succeeds(uopsd(folder.path(), line).stdout(writer));
+    }
+    fails_naming(train(folder.path(), "--json --out run").stdout(full()), "cannot write the results");
+    assert_eq!(read_lines(folder.path().join("run/status.json"))[0]["phase"], "finished");
 }

@@ -53,7 +53,7 @@ fn eval_pairs_an_adapter_with_its_base_over_several_files() {
     assert_eq!(json_lines(&succeeds(&mut uopsd(folder.path(), "eval run --json")).0)[1]["avg"], avg[3]);
     let (text, _) = succeeds(&mut eval(folder.path(), flags));
     assert!(text.lines().filter(|line| line.trim_start().starts_with("change")).count() == 3, "{text}");
-    fails_naming(&mut uopsd(folder.path(), "eval run --step 1"), "only at [0, 2]");
+    fails_naming(&mut uopsd(folder.path(), "eval run --step 1"), "it has 0, 2");
     fails_naming(&mut eval(folder.path(), ""), "--problems");
 }
 

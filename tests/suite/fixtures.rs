@@ -16,6 +16,7 @@ use uopsd::rollout::{Completion, Request, Sampler, Sampling, TokenSource};
 
 pub const DEMO_MODEL: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/demo/model");
 pub const DEMO_PROBLEMS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/assets/demo/test.jsonl");
+pub const STORED_RUNS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored-runs");
 pub const PROBLEM: &str = "Ada has 51 stamps, wins 5 more, loses 9, finds 5 more. How many now?";
 /// Timings taken beside other tests are kept out of the user's cache.
 const CACHE: &str = concat!(env!("CARGO_TARGET_TMPDIR"), "/kernel-cache");
@@ -135,6 +136,16 @@ pub fn copy_of_demo_model() -> tempfile::TempDir {
         std::fs::write(folder.path().join(entry.file_name()), std::fs::read(entry.path()).unwrap()).unwrap();
     }
     folder
+}
+
+pub fn copy_folder(from: &Path, to: &Path) {
+    std::fs::create_dir_all(to).unwrap();
+    for entry in std::fs::read_dir(from).unwrap().map(Result::unwrap) {
+        match entry.file_type().unwrap().is_dir() {
+            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
+            false => drop(std::fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
+        }
+    }
 }
 
 pub fn edit_json(path: &Path, changes: Value) {

@@ -5,7 +5,7 @@ use crate::{Suite, register};
 use uopsd::{Settings, Training};
 
 pub fn register(suite: &mut Suite) {
-    register!(suite.add(&[]): samples_can_be_voted_on, an_extractor_decides_the_answers_and_is_needed_to_resume);
+    register!(suite.add(&[]): samples_can_be_voted_on, an_extractor_decides_the_answers_and_is_needed_to_resume, a_resumed_run_keeps_its_settings);
 }
 
 fn settings() -> Settings {
@@ -28,4 +28,15 @@ fn an_extractor_decides_the_answers_and_is_needed_to_resume() {
     let rollouts =
         run.rounds().into_iter().flat_map(|file| run.votes(file.round).unwrap()).flat_map(|vote| vote.rollouts);
     assert_eq!(rollouts.filter(|rollout| rollout.answer == Some(rollout.text.len().to_string())).count(), 32);
+}
+
+fn a_resumed_run_keeps_its_settings() {
+    let folder = tempfile::tempdir().unwrap();
+    let run = Training::new(settings()).run(folder.path(), |_| ()).unwrap();
+    let (own, longer) = (run.settings().unwrap(), Settings { steps: 2, ..settings() });
+    for (key, value) in [("lr", "0.5"), ("rank", "4"), ("seed", "1"), ("holdout", "3"), ("eval_temperature", "0.5")] {
+        let error = Training::new(longer.with_value(key, value).unwrap()).resume(run.clone(), |_| ()).unwrap_err();
+        assert!(error.to_string().contains(&format!("keeps its `{key}`")) && run.settings().unwrap() == own, "{error}");
+    }
+    assert_eq!(Training::new(longer).resume(run, |_| ()).unwrap().checkpoints(), [0, 1, 2]);
 }

@@ -21,6 +21,7 @@ mod sampling;
 mod scheduling;
 mod survival;
 mod translation;
+mod weights;
 
 use libtest_mimic::{Arguments, Trial};
 use std::collections::BTreeSet;
@@ -115,6 +116,7 @@ fn main() -> std::process::ExitCode {
         scheduling::register,
         survival::register,
         translation::register,
+        weights::register,
     ] {
         register(&mut suite);
     }

@@ -1,6 +1,8 @@
 //! Runs that are stopped, killed or failed, and then resumed.
 
-use crate::fixtures::{self, DEMO_PROBLEMS, fails_naming, read_lines, succeeds, train, uopsd};
+use crate::fixtures::{
+    self, DEMO_PROBLEMS, STORED_RUNS, copy_folder, fails_naming, read_lines, succeeds, train, uopsd,
+};
 use crate::{Need, Suite, register};
 use rand::{RngExt, SeedableRng, rngs::ChaCha8Rng};
 use std::path::{Path, PathBuf};
@@ -10,7 +12,6 @@ use std::{fs, thread::sleep};
 use uopsd::core::run::{Phase, RunFolder};
 
 const SHORT: &str = "--steps 4 --problems-per-step 4 --checkpoint-every 3 --teacher-ema 0.9";
-const STORED_RUNS: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stored-runs");
 
 pub fn register(suite: &mut Suite) {
     register!(suite.add(&[]):
@@ -18,12 +19,14 @@ pub fn register(suite: &mut Suite) {
         an_extended_run_is_one_that_was_longer,
         a_stop_saves_the_last_step_and_a_live_run_is_locked,
         changed_inputs_are_refused_and_moved_ones_accepted,
+        a_damaged_checkpoint_yields_to_an_earlier_one,
+        the_template_keeps_the_date_on_which_the_run_began,
         restarts_are_bounded,
         an_update_that_is_not_finite_is_skipped,
         stored_runs_open_resume_and_export,
     );
     #[cfg(unix)]
-    register!(suite.add(&[]): a_signal_stops_a_run_cleanly, a_full_disk_leaves_the_run_resumable);
+    register!(suite.add(&[]): a_signal_stops_a_run_cleanly, a_run_under_nohup_outlives_its_terminal, a_renamed_run_goes_on_in_one_folder, a_full_disk_leaves_the_run_resumable);
     register!(suite.add(&[Need::Shaders]): a_lost_device_costs_nothing, a_lack_of_memory_shrinks_the_plan, a_run_moves_between_devices);
 }
 
@@ -110,8 +113,10 @@ fn an_extended_run_is_one_that_was_longer() {
     fails_naming(&mut uopsd(folder.path(), "resume run --lr 0.1"), "keeps its `lr`");
 }
 
+const ENDLESS: &str = "--out run --steps 9999 --checkpoint-every 5000";
+
 fn endless_run(folder: &Path) -> Child {
-    let mut child = spawn(&mut train(folder, "--out run --steps 9999 --checkpoint-every 5000"));
+    let mut child = spawn(&mut train(folder, ENDLESS));
     wait_for(folder.join("run/metrics.jsonl"), &mut child);
     child
 }
@@ -134,14 +139,122 @@ fn a_stop_saves_the_last_step_and_a_live_run_is_locked() {
     assert_stopped_and_resumable(folder.path());
 }
 
+/// A run whose terminal has closed after its first step. `hang_up` is how it finds SIGHUP treated, which it would
+/// otherwise inherit from whatever runs the tests.
+#[cfg(unix)]
+fn run_in_closed_terminal(folder: &Path, hang_up: libc::sighandler_t) -> Child {
+    use std::io::{BufRead, BufReader};
+    use std::os::{fd::FromRawFd, unix::process::CommandExt};
+    use std::ptr::null_mut;
+    let (mut command, mut ends) = (train(folder, ENDLESS), (0, 0));
+    // SAFETY: `openpty` gives two descriptors that nothing else owns, and `signal` may be called between fork and exec.
+    let [screen, terminal] = unsafe {
+        assert_eq!(libc::openpty(&mut ends.0, &mut ends.1, null_mut(), null_mut(), null_mut()), 0);
+        command.pre_exec(move || {
+            libc::signal(libc::SIGHUP, hang_up);
+            Ok(())
+        });
+        // Unlike the originals, the copies are not inherited.
+        [ends.0, ends.1].map(|end| fs::File::from_raw_fd(end).try_clone().unwrap())
+    };
+    let child = command.env("TERM", "xterm").stdout(terminal.try_clone().unwrap()).stderr(terminal).spawn().unwrap();
+    drop(command);
+    assert!(BufReader::new(screen).lines().any(|line| line.unwrap().contains("loss")));
+    child
+}
+
+#[cfg(unix)]
+fn send(signals: &str, child: &Child) {
+    succeeds(Command::new("sh").args(["-c", &format!("for one in {signals}; do kill -$one {}; done", child.id())]));
+}
+
+#[cfg(unix)]
+fn wait_for_two_more_steps(run: &RunFolder, child: &mut Child) {
+    wait_for(run.path().join(format!("votes/step-{:06}.jsonl", run.metrics().unwrap().len() + 2)), child);
+}
+
 #[cfg(unix)]
 fn a_signal_stops_a_run_cleanly() {
-    for (signal, code) in [("INT", 130), ("TERM", 143)] {
+    for (signals, code) in [("INT", 130), ("TERM", 143), ("HUP HUP", 129)] {
         let folder = tempfile::tempdir().unwrap();
-        let mut child = endless_run(folder.path());
-        succeeds(Command::new("sh").args(["-c", &format!("kill -{signal} {}", child.id())]));
+        let mut child = run_in_closed_terminal(folder.path(), libc::SIG_DFL);
+        send(signals, &child);
         assert_eq!(child.wait().unwrap().code(), Some(code));
         assert_stopped_and_resumable(folder.path());
+    }
+}
+
+#[cfg(unix)]
+fn a_run_under_nohup_outlives_its_terminal() {
+    let folder = tempfile::tempdir().unwrap();
+    let mut child = run_in_closed_terminal(folder.path(), libc::SIG_IGN);
+    send("HUP", &child);
+    wait_for_two_more_steps(&open(folder.path(), "run"), &mut child);
+    send("TERM", &child);
+    assert_eq!(child.wait().unwrap().code(), Some(143));
+}
+
+#[cfg(unix)]
+fn a_renamed_run_goes_on_in_one_folder() {
+    let (first, second) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let mut child = endless_run(first.path());
+    fs::rename(first.path().join("run"), second.path().join("run")).unwrap();
+    let run = open(second.path(), "run");
+    wait_for_two_more_steps(&run, &mut child);
+    run.request_stop().unwrap();
+    assert!(child.wait().unwrap().success() && !first.path().join("run").exists());
+    assert_stopped_and_resumable(second.path());
+}
+
+fn a_damaged_checkpoint_yields_to_an_earlier_one() {
+    let folder = tempfile::tempdir().unwrap();
+    let folder = folder.path();
+    succeeds(&mut train(folder, &format!("{SHORT} --out whole")));
+    type Damage = fn(&mut Vec<u8>);
+    let damages: [(&str, Damage); 4] = [
+        ("adapter_model.safetensors", |bytes| bytes.truncate(1000)),
+        ("trainer_state.safetensors", |bytes| *bytes.last_mut().unwrap() ^= 1),
+        ("trainer_state.json", Vec::clear),
+        ("adapter_config.json", |bytes| bytes.fill(0)),
+    ];
+    for (file, damage) in damages {
+        copy_folder(&folder.join("whole"), &folder.join(file));
+        let run = open(folder, file);
+        let mut bytes = fs::read(run.checkpoint(4).join(file)).unwrap();
+        damage(&mut bytes);
+        fs::write(run.checkpoint(4).join(file), &bytes).unwrap();
+        assert_eq!(run.choose_checkpoint(None).unwrap().step, if file.starts_with("adapter") { 3 } else { 4 });
+        let (_, stderr) = succeeds(&mut uopsd(folder, &format!("resume {file}")));
+        assert!(stderr.contains("Resuming from step 3") && stderr.contains(&format!("damaged: {file}")), "{stderr}");
+        assert_same(&run, &open(folder, "whole"));
+        assert!(fs::read(run.checkpoint(4).with_extension("damaged-1").join(file)).unwrap() == bytes);
+    }
+    let run = open(folder, "whole");
+    for step in run.checkpoints() {
+        fs::remove_file(run.checkpoint(step).join("trainer_state.safetensors")).unwrap();
+    }
+    fails_naming(&mut uopsd(folder, "resume whole"), "no checkpoint of");
+    assert_eq!((run.checkpoints(), run.metrics().unwrap().len()), (vec![0, 3, 4], 4));
+}
+
+fn the_template_keeps_the_date_on_which_the_run_began() {
+    let (folder, model) = (tempfile::tempdir().unwrap(), fixtures::copy_of_demo_model());
+    let template = model.path().join("chat_template.jinja");
+    // The hour in these two zones always differs.
+    let (here, there) = ("AAA0", "BBB-6");
+    let check = "{% if strftime_now('%Y') == '1999' %}{{ raise_exception('the date is ' ~ strftime_now('%d %b %Y')) }}{% endif %}";
+    fs::write(&template, format!("{check}{{{{ strftime_now('%H') }}}}{}", fs::read_to_string(&template).unwrap()))
+        .unwrap();
+    let mut command = train(folder.path(), "--steps 1 --holdout 2 --eval-max-new-tokens 8 --out run");
+    succeeds(command.arg("--model").arg(model.path()).env("TZ", here));
+    copy_folder(&folder.path().join("run"), &folder.path().join("whole"));
+    succeeds(uopsd(folder.path(), "resume whole --steps 2").env("TZ", here));
+    succeeds(uopsd(folder.path(), "resume run --steps 2").env("TZ", there));
+    assert_same(&open(folder.path(), "run"), &open(folder.path(), "whole"));
+
+    fixtures::edit_json(&folder.path().join("run/inputs.json"), serde_json::json!({"clock": "1999-12-31T23:59:59"}));
+    for line in ["resume run --steps 3", "eval run"] {
+        fails_naming(&mut uopsd(folder.path(), line), "the date is 31 Dec 1999");
     }
 }
 
@@ -241,16 +354,6 @@ fn an_update_that_is_not_finite_is_skipped() {
     assert!(adapter("always", 2) == adapter("always", 0));
 }
 
-fn copy_folder(from: &Path, to: &Path) {
-    fs::create_dir_all(to).unwrap();
-    for entry in fs::read_dir(from).unwrap().map(Result::unwrap) {
-        match entry.file_type().unwrap().is_dir() {
-            true => copy_folder(&entry.path(), &to.join(entry.file_name())),
-            false => drop(fs::copy(entry.path(), to.join(entry.file_name())).unwrap()),
-        }
-    }
-}
-
 /// Each is a demo run of two steps as a release wrote it, on a few problems and less the bundled model. None may ever be changed.
 fn stored_runs_open_resume_and_export() {
     let stored = Vec::from_iter(fs::read_dir(STORED_RUNS).unwrap().map(|entry| entry.unwrap().path()));
@@ -268,7 +371,7 @@ fn stored_runs_open_resume_and_export() {
         succeeds(&mut uopsd(folder.path(), "resume run --steps 3"));
         assert!(run.metrics().unwrap()[..2] == metrics && run.evals().unwrap()[2].change.is_some());
         succeeds(&mut uopsd(folder.path(), "compare run"));
-        succeeds(&mut uopsd(folder.path(), "export run --step 2 --format peft --out adapter"));
+        succeeds(&mut uopsd(folder.path(), "export run --format peft --out adapter"));
         assert!(folder.path().join("adapter/adapter_model.safetensors").exists());
     }
 }

@@ -5,6 +5,7 @@ mod columns;
 mod completions;
 mod format;
 mod gold;
+mod holdout;
 mod instruction;
 mod location;
 mod rows;
@@ -14,9 +15,12 @@ mod table;
 pub use columns::Columns;
 pub use completions::{Completed, ReadyCompletion, read_completions};
 pub use format::Format;
+pub use holdout::{
+    ProblemKey, Sides, hold_out, hold_out_again, hold_out_avoiding, hold_out_by_position, overlap, overlap_with,
+};
 pub use instruction::requested_style;
 pub use location::{Location, NAMED_SETS, NamedSet};
-pub use sets::{hold_out, overlap, visited_at};
+pub use sets::visited_at;
 
 use anyhow::{Context, Result};
 use columns::Chosen;

@@ -1,10 +1,12 @@
 //! JSON lines, and writing files so that a crash leaves none half written.
 
+use crate::text;
 use anyhow::{Context, Result};
+use regex::{Captures, Regex};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
-use std::{ops::Range, path::Path};
+use std::{ops::Range, path::Path, sync::LazyLock};
 
 /// In the name of whatever is not yet whole.
 pub(super) const PARTIAL: &str = ".partial";
@@ -15,9 +17,16 @@ pub fn json_lines(rows: impl IntoIterator<Item = impl Serialize>) -> Result<Vec<
         text += &serde_json::to_string(&row)?;
         text.push('\n');
     }
-    // Python's `splitlines` also breaks at these, and JSON allows them unescaped.
-    let escaped = text.replace('\u{85}', "\\u0085").replace('\u{2028}', "\\u2028").replace('\u{2029}', "\\u2029");
-    Ok(escaped.into_bytes())
+    // JSON allows these unescaped, but terminals obey some, and Python's `splitlines` breaks at others.
+    static UNSAFE: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"[\x7f-\x9f\u2028\u2029]").expect("valid"));
+    let escape = |found: &Captures| String::from_iter(found[0].encode_utf16().map(|unit| format!("\\u{unit:04x}")));
+    Ok(UNSAFE.replace_all(&text, escape).into_owned().into_bytes())
+}
+
+/// None if there is no such file.
+pub(super) fn read_json<T: DeserializeOwned>(path: &Path) -> Result<Option<T>> {
+    let read = || serde_json::from_str(&text::read(path)?).with_context(|| format!("cannot read {}", path.display()));
+    path.exists().then(read).transpose()
 }
 
 /// The rows of a file that may not exist yet, or whose last line is still being written.
@@ -51,6 +60,8 @@ pub fn visit_lines<T: DeserializeOwned>(path: &Path, bytes: Range<u64>, mut visi
 
 /// Writes a file so that a reader sees either the old content or the new, even after a power cut.
 pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
+    let folder = path.parent().expect("a file has a folder");
+    fs::create_dir_all(folder).with_context(|| format!("cannot write {}", path.display()))?;
     replace_then(path, content, File::sync_all)
 }
 
@@ -58,7 +69,6 @@ pub fn replace(path: &Path, content: &[u8]) -> Result<()> {
 pub(super) fn replace_then(path: &Path, content: &[u8], settle: fn(&File) -> io::Result<()>) -> Result<()> {
     let partial = path.with_extension(format!("{}-{}", &PARTIAL[1..], std::process::id()));
     let write = || -> io::Result<()> {
-        fs::create_dir_all(path.parent().expect("a file has a folder"))?;
         let mut file = File::create(&partial)?;
         file.write_all(content)?;
         settle(&file)?;
@@ -67,9 +77,9 @@ pub(super) fn replace_then(path: &Path, content: &[u8], settle: fn(&File) -> io:
     write().inspect_err(|_| drop(fs::remove_file(&partial))).with_context(|| format!("cannot write {}", path.display()))
 }
 
-pub(super) fn append(path: &Path, content: &[u8]) -> Result<()> {
-    fs::create_dir_all(path.parent().expect("a file has a folder"))
-        .and_then(|()| OpenOptions::new().create(true).append(true).open(path)?.write_all(content))
+pub(super) fn append(path: &Path, content: &[u8]) -> Result<File> {
+    (OpenOptions::new().create(true).append(true).open(path))
+        .and_then(|mut file| file.write_all(content).map(|()| file))
         .with_context(|| format!("cannot write {}", path.display()))
 }
 
@@ -84,9 +94,9 @@ mod tests {
 
     #[test]
     fn unicode_line_breaks_stay_inside_their_line() {
-        let line = String::from_utf8(json_lines(["a\u{2028}b\u{85}"]).unwrap()).unwrap();
+        let line = String::from_utf8(json_lines(["a\u{2028}b\u{85}\u{9b}"]).unwrap()).unwrap();
         assert!(line.is_ascii());
-        assert_eq!(serde_json::from_str::<String>(&line).unwrap(), "a\u{2028}b\u{85}");
+        assert_eq!(serde_json::from_str::<String>(&line).unwrap(), "a\u{2028}b\u{85}\u{9b}");
     }
 
     #[test]

@@ -2,16 +2,23 @@
 //!
 //! Anyone may read a [`RunFolder`]. Only the one [`RunWriter`] that holds its lock changes it.
 
+mod anchor;
+pub mod checkpoints;
+mod choice;
+pub mod collapse;
 mod files;
+mod inputs;
 mod records;
 mod tensorboard;
 mod writer;
 
+pub use choice::Choice;
 pub use files::{json_lines, read_lines, replace, visit_lines};
+pub use inputs::{Inputs, Split};
 pub use records::{EvalRecord, Manifest, Phase, RunKind, Status, StepRecord};
 pub use writer::RunWriter;
 
-use crate::{settings::Settings, text, vote::Vote};
+use crate::{settings::Settings, vote::Vote};
 use anyhow::{Context, Result, ensure};
 use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
@@ -24,6 +31,8 @@ pub const DEMO_CAVEAT: &str = "The demo model is built to slip at random, and gr
 
 const MANIFEST: &str = "run.json";
 const CONFIG: &str = "config.toml";
+const INPUTS: &str = "inputs.json";
+const SPLIT: &str = "split.json";
 const STATUS: &str = "status.json";
 const METRICS: &str = "metrics.jsonl";
 const EVALS: &str = "evals.jsonl";
@@ -33,11 +42,18 @@ const CHECKPOINTS: &str = "checkpoints";
 const VOTES: &str = "votes";
 const EVAL_VOTES: &str = "eval-votes";
 const PENDING: &str = "pending";
+const TENSORBOARD: &str = "tensorboard";
+const DEMO_MODEL: &str = "model";
+
+/// Marks a folder as an export.
+pub const EXPORT_MANIFEST: &str = "uopsd-export.json";
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct RunFolder {
     path: PathBuf,
     kind: RunKind,
+    /// None if it does not say.
+    is_demo: Option<bool>,
 }
 
 /// One set of votes. Rounds sort in the order they happen in.
@@ -77,17 +93,27 @@ impl Round {
 
 impl RunFolder {
     pub fn open(path: &Path) -> Result<Self> {
-        let file = path.join(MANIFEST);
-        ensure!(file.exists(), "{} is not a run folder: it has no {MANIFEST}", path.display());
-        let manifest: Manifest =
-            serde_json::from_str(&text::read(&file)?).with_context(|| format!("cannot read {}", file.display()))?;
+        let manifest: Manifest = files::read_json(&path.join(MANIFEST))?
+            .with_context(|| format!("{} is not a run folder: it has no {MANIFEST}", path.display()))?;
         ensure!(
             manifest.format <= FORMAT_VERSION,
             "{} was made by uopsd {}, in a newer format; upgrade uopsd",
             path.display(),
             manifest.uopsd
         );
-        Ok(Self { path: std::path::absolute(path)?, kind: manifest.kind })
+        Ok(Self { path: std::path::absolute(path)?, kind: manifest.kind, is_demo: manifest.demo })
+    }
+
+    /// Whether `path` is meant as a run folder, readable or not.
+    pub fn is_at(path: &Path) -> bool {
+        path.join(MANIFEST).is_file()
+    }
+
+    /// Whether a run keeps something of its own under this name, or may come to.
+    pub fn reserves(name: &str) -> bool {
+        let files = [MANIFEST, CONFIG, INPUTS, SPLIT, STATUS, METRICS, EVALS, STOP, LOCK];
+        let folders = [CHECKPOINTS, VOTES, EVAL_VOTES, PENDING, TENSORBOARD];
+        files.iter().chain(&folders).any(|own| own.eq_ignore_ascii_case(name))
     }
 
     /// Refuses a `path` that holds anything.
@@ -113,10 +139,8 @@ impl RunFolder {
     /// The model and problems that a demo run holds are found in it, wherever it has been moved to.
     pub fn settings(&self) -> Result<Settings> {
         let mut settings = Settings::from_run_config(&self.path.join(CONFIG))?;
-        // The paths may be another system's.
-        let former_folder = settings.model.strip_suffix("model").filter(|folder| folder.ends_with(['/', '\\']));
-        if let Some(former) = former_folder.map(str::to_owned).filter(|_| self.path.join("model").is_dir()) {
-            settings.model = self.path.join("model").display().to_string();
+        if let Some(former) = self.former_demo_folder(&settings) {
+            settings.model = self.path.join(DEMO_MODEL).display().to_string();
             for file in settings.problems.iter_mut().chain(&mut settings.eval_problems) {
                 if let Some(name) = file.to_str().and_then(|file| file.strip_prefix(&former)) {
                     *file = self.path.join(name);
@@ -127,9 +151,22 @@ impl RunFolder {
         Ok(settings)
     }
 
+    /// Where a demo run lay when it wrote `settings`, as text, since the path may be another system's.
+    fn former_demo_folder(&self, settings: &Settings) -> Option<String> {
+        let former = settings.model.strip_suffix(DEMO_MODEL).filter(|folder| folder.ends_with(['/', '\\']))?;
+        let model = self.path.join(DEMO_MODEL);
+        // Earlier releases do not say, and any run may have been given a folder of that name since.
+        let holds_its_problems = || {
+            let files = settings.problems.iter().chain(&settings.eval_problems);
+            files.filter_map(|file| file.to_str()?.strip_prefix(former)).any(|name| self.path.join(name).is_file())
+        };
+        let is_demo = self.is_demo.unwrap_or_else(holds_its_problems);
+        (is_demo && model.is_dir() && !model.join(EXPORT_MANIFEST).exists()).then(|| former.into())
+    }
+
     /// Only the demo keeps its model in its folder.
     pub fn is_demo(&self, settings: &Settings) -> bool {
-        Path::new(&settings.model) == self.path.join("model")
+        Path::new(&settings.model) == self.path.join(DEMO_MODEL)
     }
 
     /// None before the trainer has written one.
@@ -143,18 +180,6 @@ impl RunFolder {
 
     pub fn evals(&self) -> Result<Vec<EvalRecord>> {
         read_lines(&self.path.join(EVALS))
-    }
-
-    pub fn checkpoint(&self, step: usize) -> PathBuf {
-        self.path.join(CHECKPOINTS).join(format!("step-{step:06}"))
-    }
-
-    /// The steps that have one, in order.
-    pub fn checkpoints(&self) -> Vec<usize> {
-        let names = names_in(&self.path.join(CHECKPOINTS));
-        let mut steps: Vec<usize> = names.filter_map(|name| name.strip_prefix("step-")?.parse().ok()).collect();
-        steps.sort();
-        steps
     }
 
     /// In order, the one in progress included.
@@ -184,7 +209,7 @@ impl RunFolder {
     }
 
     pub fn request_stop(&self) -> Result<()> {
-        files::append(&self.path.join(STOP), b"")
+        files::append(&self.path.join(STOP), b"").map(drop)
     }
 
     pub fn stop_requested(&self) -> bool {

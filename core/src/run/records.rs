@@ -29,6 +29,8 @@ pub struct StepRecord {
     pub same_answer: Option<f64>,
     /// Percent of the problems with a gold answer.
     pub majority_accuracy: Option<f64>,
+    /// The problems with a gold answer. Earlier releases did not count them.
+    pub graded: Option<usize>,
     #[serde(flatten)]
     pub rollouts: RolloutStats,
 }
@@ -42,6 +44,7 @@ impl StepRecord {
             agreement: scores::agreement(votes),
             same_answer: scores::same_answer(votes),
             majority_accuracy: scores::accuracy(votes).map(|accuracy| accuracy.maj.value),
+            graded: Some(votes.iter().filter(|vote| vote.majority_correct.is_some()).count()),
             rollouts: RolloutStats::of(votes),
             ..Self::default()
         }
@@ -96,6 +99,12 @@ impl EvalRecord {
         })
     }
 
+    /// Where the record has no interval, the widest that its number of problems allows.
+    pub fn avg(&self) -> Estimate {
+        let widest = || intervals::of_shares(&vec![self.accuracy.avg / 100.0; self.problems], 1);
+        self.estimates().map_or_else(widest, |estimates| estimates.avg)
+    }
+
     /// The mean of one step's files, each counting the same. Its `file` is `mean`; `samples` is 0 if theirs differ.
     pub fn mean(records: &[&Self]) -> Option<Self> {
         let first = records.first()?;
@@ -130,6 +139,14 @@ impl EvalRecord {
         let files: Vec<&Self> = records.iter().filter(|record| record.step == step).collect();
         let mean = Self::mean(&files).filter(|_| files.len() > 1);
         files.into_iter().cloned().chain(mean).collect()
+    }
+
+    /// For each evaluated step, its one record, or the mean of its files.
+    pub fn by_step(records: &[Self]) -> Vec<Self> {
+        let steps = records.chunk_by(|a, b| a.step == b.step);
+        let files = steps.clone().map(<[_]>::len).max().unwrap_or(0);
+        // The mean of a step whose files are not all done would not compare with the others.
+        steps.filter(|step| step.len() == files).filter_map(|step| Self::at_step(step, step[0].step).pop()).collect()
     }
 }
 
@@ -197,4 +214,6 @@ pub struct Manifest {
     pub uopsd: String,
     #[serde(default)]
     pub kind: RunKind,
+    /// The folder holds its model and problems. Earlier releases do not say.
+    pub demo: Option<bool>,
 }

@@ -5,7 +5,7 @@ use prost::Message;
 use serde_json::Value;
 use std::{path::Path, time::SystemTime};
 
-pub const FILE: &str = "tensorboard/events.out.tfevents.uopsd";
+pub const FILE: &str = "events.out.tfevents.uopsd";
 
 #[derive(Message)]
 struct Event {

@@ -22,6 +22,11 @@ impl Settings {
             .with_context(|| format!("in {}", path.display()))
     }
 
+    /// Whether a config gives `key` a value of its own.
+    pub fn is_set_in(path: &Path, key: &str) -> bool {
+        text::read(path).is_ok_and(|text| text.parse::<toml::Table>().is_ok_and(|given| given.contains_key(key)))
+    }
+
     fn from_toml(text: &str, preset: Option<Preset>) -> Result<Self> {
         let mut given: toml::Table = text.parse()?;
         let named = given.remove("preset").map(|name| {

@@ -1,6 +1,6 @@
 //! The GGUF file format, version 3: typed keys, a list of tensors, and then their data.
 
-use crate::export::precision::Precision;
+use crate::export::precision::{Precision, size_in};
 use anyhow::Result;
 use std::io::{Read, Write};
 use std::{fs::File, path::Path};
@@ -90,7 +90,7 @@ pub fn write_header(out: &mut impl Write, keys: &Keys, tensors: &[TensorEntry]) 
         };
         code.put(&mut list);
         (data_bytes as u64).put(&mut list);
-        data_bytes += precision.bytes(shape.iter().product()).next_multiple_of(ALIGNMENT);
+        data_bytes += size_in(*precision, shape.iter().product()).next_multiple_of(ALIGNMENT);
     }
     let mut start = MAGIC.to_vec();
     [tensors.len() as u64, keys.count + 1].iter().for_each(|count| count.put(&mut start));

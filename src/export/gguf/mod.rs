@@ -5,7 +5,7 @@ mod modelfile;
 mod tokenizer;
 
 pub use container::is_export;
-pub use modelfile::{check_name, modelfile};
+pub use modelfile::{check_name, has_template, modelfile};
 
 use super::destination::write_file;
 use super::origin::Origin;
@@ -138,7 +138,8 @@ fn general_keys(origin: &Origin, kind: &str) -> Keys {
     let (mut keys, base) = (Keys::default(), origin.base_name());
     keys.add("general.architecture", origin.config.family());
     keys.add("general.type", kind);
-    let name = origin.step.map_or(format!("{base}, adapted"), |step| format!("{base}, uopsd step {step}"));
+    let step = origin.run.as_ref().map(|run| run.choice.step);
+    let name = step.map_or(format!("{base}, adapted"), |step| format!("{base}, uopsd step {step}"));
     keys.add("general.name", name.as_str());
     keys.add("general.base_model.count", 1u32);
     keys.add("general.base_model.0.name", base.as_str());

@@ -31,6 +31,10 @@ pub fn modelfile(origin: &Origin, chat: &Chat, file: &str) -> Result<String> {
     Ok(text)
 }
 
+pub fn has_template(origin: &Origin, chat: &Chat) -> bool {
+    go_template(&chat.template, origin.thinking().unwrap_or(false)).is_some()
+}
+
 pub fn check_name(file: &str) -> Result<()> {
     ensure!(can_be_quoted(file), "a Modelfile cannot name a file with quotes or line breaks; choose another --out");
     Ok(())

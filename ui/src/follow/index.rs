@@ -221,7 +221,7 @@ mod tests {
         let writer = RunWriter::create(folder.path(), RunKind::Train, |_| Ok(Settings::default())).unwrap();
         let (round, mut index) = (Round::training(1), Index::default());
         let mut read = || {
-            while index.advance(writer.folder(), None) {}
+            while index.advance(&writer.folder(), None) {}
             index.clone()
         };
         let ids = |index: &Index| Vec::from_iter(index.round(round).unwrap().rows.iter().map(|row| row.id.clone()));

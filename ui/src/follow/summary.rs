@@ -8,7 +8,7 @@ use std::cmp::Reverse;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 use uopsd_core::naming::file_name;
-use uopsd_core::run::{EvalRecord, Phase, Round, RunFolder, RunKind, Status, StepRecord};
+use uopsd_core::run::{Choice, EvalRecord, Phase, Round, RunFolder, RunKind, Status, StepRecord};
 use uopsd_core::settings::Settings;
 
 const RECENT_RUNS: usize = 40;
@@ -34,6 +34,8 @@ pub struct Summary {
     pub metrics: Vec<StepRecord>,
     pub evals: Vec<EvalRecord>,
     pub checkpoints: Vec<usize>,
+    /// Only for a run that is followed, as making it reads an adapter. None if it has no good checkpoint.
+    pub choice: Option<Choice>,
 }
 
 impl Summary {
@@ -55,12 +57,22 @@ impl Summary {
             _ => State::Died(cli.last_error(folder.path())),
         };
         let (settings, metrics, evals) = (folder.settings()?, folder.metrics()?, folder.evals()?);
-        Ok(Self { checkpoints: folder.checkpoints(), folder, settings, state, status, metrics, evals })
+        Ok(Self { checkpoints: folder.checkpoints(), folder, settings, state, status, metrics, evals, choice: None })
     }
 
     pub fn follow(ctx: &Context, cli: &Cli, path: &Path) -> Feed<Fallible<Self>> {
         let (cli, path) = (cli.clone(), path.to_owned());
-        Feed::spawn(ctx, Duration::from_millis(250), move |feed| feed.publish(worded(Self::read(&cli, &path))))
+        let (mut chosen_from, mut choice) = (None, None);
+        let mut read = move || {
+            let run = Self::read(&cli, &path)?;
+            let grounds =
+                Some((run.checkpoints.clone(), run.metrics.len(), run.evals.len(), run.status.last_good_step));
+            if grounds != chosen_from {
+                (chosen_from, choice) = (grounds, run.folder.choose_checkpoint(None).ok());
+            }
+            Ok(Self { choice: choice.clone(), ..run })
+        };
+        Feed::spawn(ctx, Duration::from_millis(250), move |feed| feed.publish(worded(read())))
     }
 
     pub fn name(&self) -> String {
@@ -85,13 +97,13 @@ impl Summary {
 
     /// For each evaluated step, its one record, or the mean of its files.
     pub fn accuracy(&self) -> Vec<EvalRecord> {
-        let steps = self.evals.chunk_by(|a, b| a.step == b.step);
-        let files = steps.clone().map(<[_]>::len).max().unwrap_or(0);
-        // The mean of a step whose files are not all done would not compare with the others.
-        steps
-            .filter(|step| step.len() == files)
-            .filter_map(|step| EvalRecord::at_step(step, step[0].step).pop())
-            .collect()
+        EvalRecord::by_step(&self.evals)
+    }
+
+    /// The checkpoint to show: the user's, or else the run's own choice. The run must have one.
+    pub fn checkpoint(&self, chosen: Option<usize>) -> usize {
+        let mut wanted = chosen.into_iter().chain(self.choice.as_ref().map(|choice| choice.step));
+        wanted.find(|step| self.checkpoints.contains(step)).unwrap_or(self.checkpoints[0])
     }
 
     pub fn round_name(&self, round: Round) -> String {

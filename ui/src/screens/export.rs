@@ -7,9 +7,9 @@ use crate::theme::palette;
 use crate::{widgets, words};
 use anyhow::Context;
 use eframe::egui::Ui;
-use serde::Deserialize;
 use std::ffi::OsString;
 use std::path::PathBuf;
+use uopsd_core::reports::{ExportReport as Report, Rounding};
 use uopsd_core::run::DEMO_CAVEAT;
 
 struct Format {
@@ -52,33 +52,13 @@ const FORMATS: [Format; 4] = [
     },
 ];
 
-#[derive(Clone, Deserialize)]
-struct Exported {
-    path: PathBuf,
-    bytes: u64,
-    usage: String,
-    #[serde(flatten)]
-    rounding: Rounding,
-    /// The narrower types that were tried first.
-    rejected: Vec<Rounding>,
-}
-
-#[derive(Clone, Deserialize)]
-struct Rounding {
-    #[serde(rename = "type")]
-    precision: String,
-    drift: Option<f64>,
-}
-
-impl Exported {
-    fn describe(&self) -> String {
-        let place = format!("{} ({}, {})", self.path.display(), self.rounding.precision, words::bytes(self.bytes));
-        let cost = |Rounding { precision, drift }: &Rounding, verb: &str| {
-            Some(format!("\nRounding to {precision} {verb} {:.1}% of the adapter's change.", 100.0 * (*drift)?))
-        };
-        let rejected = self.rejected.iter().filter_map(|tried| cost(tried, "was rejected, as it would err by"));
-        [place].into_iter().chain(rejected).chain(cost(&self.rounding, "errs by")).collect()
-    }
+fn describe(Report { path, bytes, rounding, rejected, .. }: &Report) -> String {
+    let place = format!("{} ({}, {})", path.display(), rounding.precision, words::bytes(*bytes));
+    let cost = |Rounding { precision, drift }: &Rounding, verb: &str| {
+        Some(format!("\nRounding to {precision} {verb} {:.1}% of the adapter's change.", 100.0 * (*drift)?))
+    };
+    let rejected = rejected.iter().filter_map(|tried| cost(tried, "was rejected, as it would err by"));
+    [place].into_iter().chain(rejected).chain(cost(rounding, "errs by")).collect()
 }
 
 #[derive(Default)]
@@ -88,13 +68,13 @@ pub struct Export {
     /// Where exports go, if not into the run's folder.
     folder: Option<String>,
     choosing: Option<Task<Option<PathBuf>>>,
-    writing: Option<Task<Fallible<Exported>>>,
+    writing: Option<Task<Fallible<Report>>>,
     /// The last export's arguments, and what came of them.
     asked: Vec<OsString>,
-    result: Option<Fallible<Exported>>,
+    result: Option<Fallible<Report>>,
 }
 
-/// Until one is chosen, the latest from before any collapse. `run` must have a checkpoint.
+/// Until one is chosen, the run's own choice. `run` must have a checkpoint.
 pub fn choose_checkpoint(ui: &mut Ui, run: &Summary, chosen: &mut Option<usize>) -> usize {
     let accuracy = run.accuracy();
     let name = |step: usize| {
@@ -104,8 +84,7 @@ pub fn choose_checkpoint(ui: &mut Ui, run: &Summary, chosen: &mut Option<usize>)
             .map(|record| format!(", accuracy {:.1}%", record.accuracy.avg));
         format!("Step {step}{}{}", if step == 0 { " (untrained)" } else { "" }, measured.unwrap_or_default())
     };
-    let wanted = [*chosen, run.status.last_good_step].into_iter().flatten().find(|step| run.checkpoints.contains(step));
-    let current = wanted.unwrap_or(run.checkpoints[run.checkpoints.len() - 1]);
+    let current = run.checkpoint(*chosen);
     let list = widgets::list("checkpoint", 220.0).selected_text(name(current)).show_ui(ui, |ui| {
         for &step in run.checkpoints.iter().rev() {
             if ui.selectable_label(step == current, name(step)).clicked() {
@@ -114,8 +93,9 @@ pub fn choose_checkpoint(ui: &mut Ui, run: &Summary, chosen: &mut Option<usize>)
         }
     });
     let response = list.response.accessible_name("Checkpoint");
-    if run.is_demo() {
-        response.on_hover_text(DEMO_CAVEAT);
+    let reason = run.choice.as_ref().map(|choice| choice.reason.as_str());
+    for text in reason.into_iter().chain(run.is_demo().then_some(DEMO_CAVEAT)) {
+        response.clone().on_hover_text(text);
     }
     current
 }
@@ -143,7 +123,7 @@ impl Export {
                 if is_asked || is_forced {
                     let (cli, mut all) = (cli.clone(), arguments.clone());
                     all.extend(is_forced.then(|| "--force".into()));
-                    let write = move || cli.report::<Exported>(&all)?.pop().context("uopsd reported no export");
+                    let write = move || cli.report::<Report>(&all)?.pop().context("uopsd reported no export");
                     (self.writing, self.asked, self.result) =
                         (Some(Task::spawn(ui, move || worded(write()))), arguments.clone(), None);
                 }
@@ -153,7 +133,7 @@ impl Export {
             });
             match &result {
                 Some(Ok(exported)) => {
-                    widgets::notice(ui, palette(ui).green, "✓ Exported", &exported.describe());
+                    widgets::notice(ui, palette(ui).green, "✓ Exported", &describe(exported));
                     widgets::card(ui, |ui| widgets::code(ui, "The lines that load it", exported.usage.trim_end()));
                 }
                 Some(Err(error)) => {
@@ -168,6 +148,7 @@ impl Export {
     fn form(&mut self, ui: &mut Ui, run: &Summary) -> Vec<OsString> {
         widgets::title(ui, "Checkpoint");
         let step = choose_checkpoint(ui, run, &mut self.step);
+        widgets::hint(ui, run.choice.as_ref().map_or("No checkpoint of this run is good.", |choice| &choice.reason));
         widgets::title(ui, "Format");
         ui.horizontal(|ui| {
             let (width, colours) = ((ui.available_width() - 3.0 * ui.spacing().item_spacing.x) / 4.0, palette(ui));

@@ -82,10 +82,7 @@ impl Trial {
             live.is_some() || self.starting.is_some() || (self.attempt.is_some() && latest.is_none()),
         );
         let (left, right) = widgets::split(room, (room.width() - GUTTER) / 2.0);
-        let step = self
-            .attempt
-            .as_ref()
-            .map_or(self.step.or(run.checkpoints.last().copied()).unwrap_or(0), |attempt| attempt.step);
+        let step = self.attempt.as_ref().map_or(run.checkpoint(self.step), |attempt| attempt.step);
         for (side, (rect, name)) in
             [(left, "The base model".to_owned()), (right, format!("After step {step}"))].into_iter().enumerate()
         {

@@ -7,8 +7,8 @@ use crate::task::{Derived, Fallible, Task, finished, worded};
 use crate::theme::palette;
 use crate::{widgets, words};
 use eframe::egui::{Button, Context, Ui};
-use serde::Deserialize;
 use std::path::PathBuf;
+use uopsd_core::reports::DeviceReport;
 use uopsd_core::settings::{Preset, Settings, WeightFormat, name_of};
 
 /// The published Qwen3 sizes, with the gigabytes of their weight files.
@@ -23,16 +23,8 @@ pub fn published_size(model: &str) -> Option<&'static str> {
     SIZES.iter().map(|size| size.0).find(|size| id_of(size) == model)
 }
 
-#[derive(Deserialize)]
-struct Device {
-    device: String,
-    name: String,
-    auto: bool,
-    free_bytes: Option<u64>,
-}
-
 pub struct ModelChoice {
-    devices: Task<Fallible<Vec<Device>>>,
+    devices: Task<Fallible<Vec<DeviceReport>>>,
     /// For the smallest sizes, the widest format in which each fits.
     fits: Derived<(Preset, Settings), Vec<WeightFormat>>,
     /// A model that is not one of the sizes. It counts once it has been typed in full.
@@ -137,7 +129,7 @@ impl ModelChoice {
             Some(Ok(devices)) => (&devices[..], None),
             other => (&[][..], other.and_then(|result| result.as_ref().err())),
         };
-        let describe = |device: &Device| {
+        let describe = |device: &DeviceReport| {
             let free = device.free_bytes.map_or(String::new(), |bytes| format!(", {} free", words::bytes(bytes)));
             format!("{}: {}{free}", device.device, device.name)
         };

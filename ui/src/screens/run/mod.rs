@@ -172,12 +172,13 @@ fn trouble(ui: &mut Ui, run: &Summary) {
         State::Died(cause) => ("The trainer died", cause.as_deref().unwrap_or(UNKNOWN)),
         _ => return,
     };
-    let remedy = match (run.status.last_good_step, run.checkpoints.last()) {
-        (Some(step), _) => format!(" The checkpoint of step {step} can be tried and exported."),
-        (None, Some(step)) => format!(" Resume goes on from the checkpoint of step {step}."),
-        (None, None) if run.folder.kind() == RunKind::Vote => String::new(),
-        (None, None) => " Resume tries again.".into(),
-    };
+    let remedy =
+        match (run.status.last_good_step.and(run.choice.as_ref()).map(|choice| choice.step), run.checkpoints.last()) {
+            (Some(step), _) => format!(" The checkpoint of step {step} can be tried and exported."),
+            (None, Some(step)) => format!(" Resume goes on from the checkpoint of step {step}."),
+            (None, None) if run.folder.kind() == RunKind::Vote => String::new(),
+            (None, None) => " Resume tries again.".into(),
+        };
     widgets::notice(ui, palette(ui).red, heading, &format!("{}{remedy}", words::sentence(cause)));
 }
 
