@@ -14,6 +14,7 @@ use anyhow::{Result, ensure};
 use serde::Serialize;
 use std::{path::Path, sync::Arc};
 use uopsd_core::problems::{Completed, Problem, ReadyCompletion};
+use uopsd_core::prompt::Conversation;
 use uopsd_core::random::{self, Purpose};
 use uopsd_core::run::{RunFolder, RunKind, RunWriter};
 use uopsd_core::{settings::Settings, vote::Vote};
@@ -54,7 +55,8 @@ pub fn sample_on(
     let config = source.config()?;
     let adapter = settings.adapter.as_ref().map(|folder| peft::load(folder, &config)).transpose()?;
     let chat = Chat::load(&source, &config)?;
-    let prompt = chat.prompt(message, settings.student_thinking)?.tokens;
+    let conversation = Conversation { system: settings.system_prompt.clone(), user: message.into() };
+    let prompt = chat.prompt_of(&conversation, settings.student_thinking)?.tokens;
     let (length, context) = (prompt.len(), config.context);
     ensure!(length < context, "the prompt's {length} tokens do not fit the model's context of {context}");
 

@@ -3,10 +3,12 @@
 pub mod adaptive;
 pub mod answer;
 pub mod device_choice;
+pub mod grading;
 pub mod intervals;
 pub mod looping;
 pub mod method;
 pub mod naming;
+mod placeholders;
 pub mod problems;
 pub mod prompt;
 pub mod random;

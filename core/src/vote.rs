@@ -1,10 +1,10 @@
 //! The record of one problem's vote: its rollouts, how they were counted and graded, and what was trained on.
 
-use crate::answer::{AnswerKey, without_thinking};
+use crate::answer::without_thinking;
+use crate::grading::Grader;
 use crate::looping::ends_in_loop;
 use crate::method::{Selection, select_among_rollouts};
 use crate::problems::{Completed, Problem};
-use crate::prompt::answer_style;
 use crate::random::{Purpose, generator};
 use crate::settings::Settings;
 use crate::tally::Tally;
@@ -147,7 +147,8 @@ impl Vote {
         for (group, members) in tally.groups.iter().enumerate() {
             members.iter().for_each(|&index| rollouts[index].group = Some(group));
         }
-        grade(&mut rollouts, problem);
+        let grader = Grader::new(settings, problem);
+        rollouts.iter_mut().for_each(|rollout| rollout.correct = grader.is_right(rollout.answer.as_deref()));
         let outcome = Outcome::of(&tally.sizes(), tally.voters, settings.threshold);
         let winner = tally.winners(ties).first().map(|&index| &rollouts[index]);
         Self {
@@ -169,8 +170,8 @@ impl Vote {
     /// The vote on completions that were made elsewhere, with what U-OPSD would select. `position` is the problem's
     /// among those voted on.
     pub fn on_completions(Completed { problem, completions }: Completed, position: usize, settings: &Settings) -> Self {
-        let style = answer_style(settings, &problem.problem);
-        let extract = |text: &str, finished| style.extract(text, finished);
+        let grader = Grader::new(settings, &problem);
+        let extract = |text: &str, finished| grader.extract(text, finished);
         let rollouts =
             completions.into_iter().map(|one| Rollout::read(one.text, Vec::new(), one.finished, false, extract));
         let rng = &mut generator(settings.seed, Purpose::Vote, 1, position);
@@ -199,15 +200,6 @@ impl Vote {
         let Selection { reference, reference_text, targets } = selection.unwrap_or_default();
         (self.reference, self.reference_text) = (reference, reference_text);
         self.targets = targets.into_iter().map(|(rollout, _)| rollout).collect();
-    }
-}
-
-fn grade(rollouts: &mut [Rollout], problem: &Problem) {
-    let gold = problem.gold.as_deref().map(AnswerKey::of);
-    for rollout in rollouts {
-        let is_right =
-            |gold: &AnswerKey| rollout.answer.as_deref().is_some_and(|answer| AnswerKey::of(answer) == *gold);
-        rollout.correct = gold.as_ref().map(is_right);
     }
 }
 

@@ -1,19 +1,18 @@
 //! Problem files as people save them, read through the public interface.
 
-use parquet::data_type::{ByteArray, ByteArrayType, DoubleType};
+mod common;
+
+use common::{case, on_file};
+use flate2::{Compression, write::GzEncoder};
+use parquet::data_type::{ByteArray, ByteArrayType, DoubleType, Int64Type};
 use parquet::file::writer::SerializedFileWriter;
+use parquet::file::{metadata::KeyValue, properties::WriterProperties};
 use parquet::schema::parser::parse_message_type;
+use std::io::Write;
 use std::path::{Path, PathBuf};
 use uopsd_core::answer::AnswerStyle;
 use uopsd_core::problems::*;
-
-/// Runs `action` on a temporary file called `name`, and gives any error as the user would see it.
-fn on_file<T>(name: &str, bytes: impl AsRef<[u8]>, action: impl Fn(&Path) -> anyhow::Result<T>) -> Result<T, String> {
-    let folder = tempfile::tempdir().unwrap();
-    let path = folder.path().join(name);
-    std::fs::write(&path, bytes).unwrap();
-    action(&path).map_err(|error| format!("{error:#}"))
-}
+use uopsd_core::{settings::Settings, vote::Vote};
 
 fn open(name: &str, bytes: impl AsRef<[u8]>) -> Result<ProblemFile, String> {
     on_file(name, bytes, |path| read(path, &Columns::default()))
@@ -24,7 +23,7 @@ fn texts(problems: &[Problem]) -> Vec<&str> {
 }
 
 fn problem(id: &str, problem: &str, gold: Option<&str>) -> Problem {
-    Problem { id: id.into(), problem: problem.into(), gold: gold.map(String::from), solution: None }
+    Problem { id: id.into(), problem: problem.into(), gold: gold.map(String::from), ..Problem::default() }
 }
 
 fn unlabelled(texts: &[&str]) -> Vec<Problem> {
@@ -79,7 +78,7 @@ fn every_way_of_saving_gives_the_clean_result() {
     };
     let first = r#""Add 1, \"2\";\nπ?""#;
     let rows = [format!(r#"{{"problem": {first}, "answer": 3.0}}"#), r#"{"problem": "b", "answer": 0.5}"#.into()];
-    let chat = |text| format!(r#"[{{"role": "system", "content": "Hi"}}, {{"role": "user", "content": {text}}}]"#);
+    let chat = |text| format!(r#"[{{"role": "system", "content": ""}}, {{"role": "user", "content": {text}}}]"#);
     let parts = r#"[{"type": "text", "text": "b"}]"#;
     let files = [
         ("a.csv", Format::Csv, csv.to_owned()),
@@ -90,6 +89,7 @@ fn every_way_of_saving_gives_the_clean_result() {
         ("a.csv", Format::Csv, csv.replace("\nb", "\nproblem,answer\nb")),
         ("a.csv", Format::Csv, format!("sep=;\n{}", separated(";").replace("0.5", "0,5"))),
         ("a.csv", Format::Csv, "Final Answer, Question ,\n3, \"Add 1, \"\"2\"\";\nπ?\",\n0.5, b,".into()),
+        ("a.csv", Format::Csv, csv.replace("answer", "answer,").replace(",3", ",3,note").replace("0.5", "0.5,")),
         ("a.tsv", Format::Tsv, separated("\t")),
         ("a.txt", Format::Tsv, separated("\t")),
         ("a.jsonl", Format::Jsonl, rows.join("\n")),
@@ -147,8 +147,8 @@ fn a_bad_file_is_refused_with_the_place_and_the_cause() {
         ("a.jsonl", "{\"problem\": \"a\"}\n{\"text\": \"b\"}", "line 2: no text under `problem`; the row has: text"),
         ("a.jsonl", "{\"problem\": \"a\"}\n\n{\"problem\": \"b\"\n{}", "line 3: the JSON that starts here"),
         ("a.jsonl", "{\"problem\": \"a\"}\n7", "line 2: a row must be an object"),
-        ("a.jsonl", r#"{"problem": "a", "answer": [1, 2]}"#, "line 1: `answer` must be text or a number"),
-        ("a.jsonl", r#"{"problem": "a", "answer": {"value": 1}}"#, "answer.FIELD"),
+        ("a.jsonl", r#"{"problem": "a", "answer": [1, 2]}"#, "line 1: the answer is a list of different values"),
+        ("a.jsonl", r#"{"problem": "a", "answer": {"sum": 1}}"#, "answer.FIELD"),
         ("a.jsonl", r#"{"problem": "\ud83d"}"#, "line 1: `problem` is not valid Unicode"),
         ("a.jsonl", r#"{"prompt": [{"role": "user", "content": [{"type": "image"}]}]}"#, "not text"),
         ("a.jsonl", rounds, "several rounds"),
@@ -164,6 +164,7 @@ fn a_bad_file_is_refused_with_the_place_and_the_cause() {
         ("a.csv", "Aufgabe,Art\na,proof\nb,text\nc,proof", "the columns are: Aufgabe, Art"),
         ("a.csv", "problem,answer\n", "no problems"),
         ("a.csv", "problem,answer\n\"a\nb\",1\n\n,2", "line 5: no text"),
+        ("a.csv", "problem,answer,\na,1\nAdd 1, 2,3", "line 3: the row has 3 cells"),
         ("a.csv", "problem,answer\nAdd 1, 2,3", "line 2: the row has 3 cells"),
         ("a.csv", "problem,answer\na,1\n\"b,2\nc,3", "line 3: a cell that opens with a quote"),
         ("a.csv", "problem,answer\n\"b,2\n\"c\",3", "line 2: a cell that opens with a quote"),
@@ -173,14 +174,16 @@ fn a_bad_file_is_refused_with_the_place_and_the_cause() {
         ("a.csv", &long, "line 2: the problem is 1.0 MiB long"),
         ("a.txt", "Eins.\n\nZwei.\nDrei.", "line 3: it is not clear"),
         ("a.txt", "a\0b\0", "NUL"),
-        ("a.xlsx", "PK", "save it as CSV"),
+        ("a.xlsx", "PK", "not an Excel workbook"),
+        ("a.xls", "?", "save it as .xlsx or CSV"),
+        ("a.csv.gz", "problem\na", "is not gzip"),
         ("a.toml", "steps = 1", "format is not known"),
         ("a.parquet", "PAR1", "damaged"),
     ] {
         let error = open(name, text).expect_err(cause);
         assert!(error.contains(cause) && error.contains(name), "{error}");
     }
-    assert!(open("a.csv", b"problem\ncaf\xe9").unwrap_err().contains("line 2 is not UTF-8"));
+    assert!(open("a.jsonl", b"\"a\"\n\"caf\xe9\"").unwrap_err().contains("line 2 is not UTF-8"));
 }
 
 #[test]
@@ -190,6 +193,94 @@ fn a_file_past_the_limit_is_refused_unread() {
         read(path, &Columns::default())
     };
     assert!(on_file("a.jsonl", "", oversized).unwrap_err().contains("more than 2.0 GiB"));
+}
+
+fn gzip(bytes: &[u8]) -> Vec<u8> {
+    let mut packed = GzEncoder::new(Vec::new(), Compression::default());
+    packed.write_all(bytes).unwrap();
+    packed.finish().unwrap()
+}
+
+#[test]
+fn gzip_is_unpacked_up_to_the_limit() {
+    let joined = [gzip(b"problem,answer\na,1\n"), gzip(b"b,2")].concat();
+    assert_eq!(texts(&open("a.csv.GZ", &joined).unwrap().problems), ["a", "b"]);
+    assert!(open("a.csv.gz", &joined[..joined.len() - 5]).unwrap_err().contains("damaged"));
+    let bomb = gzip(&vec![b'a'; 1 << 20]).repeat(3000);
+    assert!(open("a.txt.gz", bomb).unwrap_err().contains("more than 2.0 GiB"));
+}
+
+#[test]
+fn excels_legacy_encodings_are_read() {
+    let western = read(&case("excel_western.csv"), &Columns::default()).unwrap();
+    assert_eq!(western.problems, [problem("1", "A café’s tea costs £3 – what do 4 cost?", Some("12"))]);
+    assert_eq!(western.encoding, Some("windows-1252"));
+    for (bytes, text) in [
+        (&b"\xcf\xc2\xc3\xe6\xc4\xc4\xd2\xbb\xb8\xf6\xca\xfd\xca\xc7\xd6\xca\xca\xfd"[..], "下面哪一个数是质数"),
+        (
+            b"\xd1\xea\xee\xeb\xfc\xea\xee \xe1\xf3\xe4\xe5\xf2 \xe4\xe2\xe0\xe6\xe4\xfb \xe4\xe2\xe0?",
+            "Сколько будет дважды два?",
+        ),
+    ] {
+        assert_eq!(texts(&open("a.csv", [b"problem\r\n", bytes].concat()).unwrap().problems), [text]);
+    }
+}
+
+/// Beside the quiz, the workbook has a sheet of notes, a hidden sheet, a title, a remark and a cell in the far corner.
+#[test]
+fn a_workbooks_cells_are_read_as_they_were_typed() {
+    let file = read(&case("workbook.xlsx"), &Columns::default()).unwrap();
+    let golds = Vec::from_iter(file.problems.iter().map(|problem| problem.gold.as_deref().unwrap()));
+    assert_eq!(golds, ["3", "7%", "2024-01-05", "16:30", "007x", "true", "0.3"]);
+    assert_eq!((file.format, &*file.problems[0].problem), (Format::Xlsx, "Add 1, \"2\";\nπ?"));
+
+    let whole = std::fs::read(case("workbook.xlsx")).unwrap();
+    for at in (0..whole.len()).step_by(37) {
+        let mut bytes = whole.clone();
+        bytes[at] ^= 1 << (at % 8);
+        assert!(open("a.xlsx", bytes).ok().is_none_or(|damaged| damaged.problems.len() == 7), "byte {at}");
+    }
+}
+
+#[test]
+fn a_folder_is_read_as_the_shards_of_one_set() {
+    let in_folder = |names: &[&str]| {
+        let folder = tempfile::tempdir().unwrap();
+        for name in names {
+            let row = format!("{{\"problem\": \"{name}\"}}").into_bytes();
+            std::fs::write(folder.path().join(name), if name.ends_with(".gz") { gzip(&row) } else { row }).unwrap();
+        }
+        read(folder.path(), &Columns::default()).map_err(|error| format!("{error:#}"))
+    };
+    let file = in_folder(&["train-10.jsonl", "README.txt", "._train-1.jsonl", "train-9.jsonl.gz", "dataset_info.json"]);
+    assert_eq!(file.unwrap().problems, unlabelled(&["train-9.jsonl.gz", "train-10.jsonl"]));
+    assert!(in_folder(&["train.jsonl", "test.jsonl"]).unwrap_err().contains("several splits (test, train)"));
+    assert!(in_folder(&["a.jsonl", "a.csv"]).unwrap_err().contains("several formats"));
+    assert!(in_folder(&["README.md"]).unwrap_err().contains("no problem file"));
+}
+
+#[test]
+fn parquet_skips_an_empty_column_and_names_its_classes() {
+    let schema = "message m { optional binary answer (STRING); required binary text (STRING); required int64 label; }";
+    let features = r#"{"info": {"features": {"label": {"names": ["neg", "pos"], "_type": "ClassLabel"}}}}"#;
+    let metadata = Some(vec![KeyValue::new("huggingface".into(), features.to_owned())]);
+    let (properties, mut bytes) = (WriterProperties::builder().set_key_value_metadata(metadata).build(), Vec::new());
+    let schema = parse_message_type(schema).unwrap().into();
+    let mut file = SerializedFileWriter::new(&mut bytes, schema, properties.into()).unwrap();
+    let mut group = file.next_row_group().unwrap();
+    for (values, levels) in [(vec![], Some(&[0, 0][..])), (vec!["a".into(), "b".into()], None)] {
+        let mut column = group.next_column().unwrap().unwrap();
+        column.typed::<ByteArrayType>().write_batch(&values, levels, None).unwrap();
+        column.close().unwrap();
+    }
+    let mut column = group.next_column().unwrap().unwrap();
+    column.typed::<Int64Type>().write_batch(&[1, -1], None, None).unwrap();
+    column.close().unwrap();
+    group.close().unwrap();
+    file.close().unwrap();
+    let labelled = |problem| Problem { labels: vec!["neg".into(), "pos".into()], ..problem };
+    let expected = [problem("1", "a", Some("pos")), problem("2", "b", None)].map(labelled);
+    assert_eq!(open("a.parquet", bytes).unwrap().problems, expected);
 }
 
 #[test]
@@ -219,15 +310,20 @@ fn golds_are_tidied() {
     let gold = |text| open("a.csv", text).unwrap().problems.remove(0).gold.unwrap();
     assert_eq!(gold("problem;answer\na;1,000\nb;2"), "1,000");
     assert_eq!(gold("problem;answer\na;12.500\nb;1 234,5"), "12500");
-    assert_eq!(gold("problem;answer\na;3,5\nb;\\pi"), "3,5");
+    assert_eq!(gold("problem;answer\na;3,5\nb;\\pi"), "3.5");
+    assert_eq!(gold("problem;answer\na;3,5\nb;0.5"), "3,5");
     assert_eq!(gold("problem,label,solution\na,algebra,\\boxed{1}"), "1");
 }
 
 #[test]
 fn given_columns_are_joined_and_reach_nested_fields() {
     let text = r#"{"a": "x", "b": {"C": ["y", "z"], "d": 1}, "e": "why", "answer": 2}"#;
-    let given =
-        Columns { problem: vec!["b.c".into(), "A".into()], answer: Some("B.d".into()), solution: Some("e".into()) };
+    let given = Columns {
+        problem: vec!["b.c".into(), "A".into()],
+        answer: Some("B.d".into()),
+        solution: Some("e".into()),
+        ..Columns::default()
+    };
     let file = on_file("a.jsonl", text, |path| read(path, &given)).unwrap();
     assert_eq!(file.problems, [Problem { solution: Some("why".into()), ..problem("1", "y\nz\nx", Some("1")) }]);
     assert_eq!(file.used.problem, ["b.C", "a"]);
@@ -253,7 +349,10 @@ fn ids_are_unique_within_a_file_and_across_shards() {
 #[test]
 fn parquet_in_verls_layout_is_read() {
     let file = open("a.parquet", verl_parquet()).unwrap();
-    assert_eq!(file.problems, [problem("1", "a", Some("27")), problem("2", "b", Some("0.1"))]);
+    assert_eq!(
+        file.problems,
+        [Problem { system: Some("Be brief.".into()), ..problem("1", "a", Some("27")) }, problem("2", "b", Some("0.1"))]
+    );
     assert_eq!(file.columns, ["prompt", "reward_model.ground_truth"]);
 }
 
@@ -282,6 +381,7 @@ fn completions_are_read_in_each_layout() {
         r#"{"problem": "p", "answer": 1, "completions": ["x", {"text": "y", "finished": false}]}"#,
         r#"{"prompt": "p", "gt": 1, "outputs": [{"text": "x", "finish_reason": "stop"}, {"text": "y", "finish_reason": "length"}]}"#,
         r#"{"problem": "p", "gold": 1, "response": {"choices": [{"message": {"content": "x"}}, {"message": {"content": "y"}, "finish_reason": "length"}]}}"#,
+        r#"{"problem": "p", "answer": 1, "completions": null, "choices": [{"text": "x"}, {"text": "y", "finish_reason": "length"}]}"#,
         r#"{"problem": "p", "answer": 1, "generations": ["x", "y"], "finish_reasons": ["stop", "length"]}"#,
         "{\"input\": \"p\", \"label\": 1, \"output\": \"x\"}\n{\"input\": \"p\", \"output\": \"y\", \"finish_reason\": \"length\"}",
     ] {
@@ -289,10 +389,50 @@ fn completions_are_read_in_each_layout() {
     }
     for (text, cause) in [
         (r#"{"problem": "p"}"#, "no column `completions`"),
+        (r#"{"doc": {"question": "p"}, "resps": [[["-1.5", "False"]], [["-0.2", "True"]]]}"#, "likelihoods"),
         (r#"{"problem": "p", "completions": []}"#, "line 1: no completions"),
         (r#"{"problem": "p", "completions": ["x", {"words": "y"}]}"#, "line 1: completion 2: there is no `text`"),
     ] {
         assert!(completed(text).unwrap_err().contains(cause), "{text}");
+    }
+}
+
+#[test]
+fn other_tools_completions_are_voted_on() {
+    let votes = |name: &str, text: &str, column| {
+        let all = on_file(name, text, |path| read_completions_under(path, &Columns::default(), column)).unwrap();
+        let summary = |completed| {
+            let Vote { id, gold, majority, rollouts, .. } = Vote::on_completions(completed, 0, &Settings::default());
+            let finished = rollouts.iter().filter(|rollout| rollout.finished).count();
+            let [gold, majority] = [gold, majority].map(|answer| answer.unwrap_or("-".into()));
+            format!("{id}: {majority} for {gold}, {finished} of {} finished", rollouts.len())
+        };
+        Vec::from_iter(all.into_iter().map(summary))
+    };
+    let [harness, batch] =
+        ["lm_eval_samples.jsonl", "openai_batch.jsonl"].map(|name| std::fs::read_to_string(case(name)).unwrap());
+    let two_filters = harness.clone() + &harness.replace("maj@3", "first");
+    let failed = r#"{"id": "job-2", "custom_id": "q2", "response": null, "error": {"code": "batch_expired"}}"#;
+    let parts =
+        r#"[{"type": "reasoning"}, {"type": "message", "content": [{"type": "output_text", "text": "\\boxed{7}"}]}]"#;
+    let response =
+        format!(r#"{{"custom_id": "q", "response": {{"body": {{"status": "incomplete", "output": {parts}}}}}}}"#);
+    let verl = [(1, "\\\\boxed{7}"), (1, ""), (2, "\\\\boxed{8}")].map(|(step, output)| {
+        format!(
+            r#"{{"input": "user\np\nassistant\n", "output": "{output}", "gts": "7", "score": 0.0, "step": {step}}}"#
+        )
+    });
+    let with_choices = r#"{"question": "q", "choices": ["tin", "zinc"], "answer": 1, "said": ["\\boxed{zinc}"]}"#;
+    for (text, column, expected) in [
+        (harness, None, &["0: 42 for 42, 3 of 3 finished"][..]),
+        (two_filters, None, &["0: 42 for 42, 3 of 3 finished"]),
+        (batch.clone(), None, &["q1: 42 for -, 3 of 3 finished"]),
+        (batch + failed, None, &["q1: 42 for -, 3 of 3 finished", "q2: - for -, 0 of 1 finished"]),
+        (response, None, &["q: 7 for -, 0 of 1 finished"]),
+        (verl.join("\n"), None, &["1: 7 for 7, 2 of 2 finished", "3: 8 for 7, 1 of 1 finished"]),
+        (with_choices.into(), Some("said"), &["1: B for B, 1 of 1 finished"]),
+    ] {
+        assert_eq!(votes("a.jsonl", &text, column), expected, "{text}");
     }
 }
 

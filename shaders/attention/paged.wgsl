@@ -204,35 +204,39 @@ fn main(thread: Thread) {
 
     // The masses are complete, and the weights are free to carry the parts' sums.
     workgroupBarrier();
-#for r in range(rows)
-    if ({{ r }}u >= tile.rows) {
-        return;
-    }
-  #if parts > 1
-    #for h in range(lane_heads)
-      #for k in range(4)
-    weights[{{ 4 * h + k }}u * LANES + lane] = sums[{{ r }}][{{ h }}][{{ k }}];
-      #endfor
-    #endfor
-    // Every part has written this row.
-    workgroupBarrier();
-    for (var other = 1u; other < PARTS && part == 0u; other++) {
-    #for h in range(lane_heads)
-        sums[{{ r }}][{{ h }}] += vec4f({% for k in range(4) %}weights[{{ 4 * h + k }}u * LANES + lane + other * HEAD_QUADS], {% endfor %});
-    #endfor
-    }
-    // This row is read before the next overwrites it.
-    workgroupBarrier();
-  #endif
-  #for h in range(lane_heads)
-    if (part == 0u && first_head + {{ h }}u < GROUP) {
-        let at = partial_at(first_row + {{ r }}u, kv_head * GROUP + head{{ h }}, split);
-        partials[at + quad] = sums[{{ r }}][{{ h }}];
-        if (quad == 0u) {
-            let query = {{ r }}u * GROUP + head{{ h }};
-            partials[at + HEAD_QUADS] = vec4f(peaks[query], masses[query], 0.0, 0.0);
-        }
-    }
+    for (var row = 0u; row < tile.rows; row++) {
+#for h in range(lane_heads)
+        // A chain of selects, as a variable index would move `sums` out of registers.
+        var sum{{ h }} = sums[0][{{ h }}];
+  #for r in range(1, rows)
+        sum{{ h }} = select(sum{{ h }}, sums[{{ r }}][{{ h }}], row == {{ r }}u);
   #endfor
 #endfor
+#if parts > 1
+  #for h in range(lane_heads)
+    #for k in range(4)
+        weights[{{ 4 * h + k }}u * LANES + lane] = sum{{ h }}[{{ k }}];
+    #endfor
+  #endfor
+        // Every part has written this row.
+        workgroupBarrier();
+        for (var other = 1u; other < PARTS && part == 0u; other++) {
+  #for h in range(lane_heads)
+            sum{{ h }} += vec4f({% for k in range(4) %}weights[{{ 4 * h + k }}u * LANES + lane + other * HEAD_QUADS], {% endfor %});
+  #endfor
+        }
+        // This row is read before the next overwrites it.
+        workgroupBarrier();
+#endif
+#for h in range(lane_heads)
+        if (part == 0u && first_head + {{ h }}u < GROUP) {
+            let at = partial_at(first_row + row, kv_head * GROUP + head{{ h }}, split);
+            partials[at + quad] = sum{{ h }};
+            if (quad == 0u) {
+                let query = row * GROUP + head{{ h }};
+                partials[at + HEAD_QUADS] = vec4f(peaks[query], masses[query], 0.0, 0.0);
+            }
+        }
+#endfor
+    }
 }

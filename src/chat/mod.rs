@@ -13,9 +13,10 @@ use bounded::Limits;
 use bytesize::ByteSize;
 use rayon::prelude::*;
 use serde_json::Value;
-use std::path::Path;
+use std::{borrow::Cow, ops::Range, path::Path};
 use template::Template;
 use tokenizers::{DecodeOptions, EncodeOptions, Tokenizer};
+use uopsd_core::prompt::Conversation;
 
 /// Qwen3's has 11 MiB, and Llama 3's 17.
 const LARGEST_TOKENIZER: ByteSize = ByteSize::mib(64);
@@ -58,36 +59,72 @@ impl Chat {
         Ok(Self { stop_tokens: chat.find_stop_tokens(source, &tokenizer_config)?, ..chat })
     }
 
-    /// One user message, ready for the answer. Special tokens inside the message stay text, so it cannot forge a turn.
+    /// One user message, ready for the answer.
     pub fn prompt(&self, message: &str, thinking: bool) -> Result<Prompt> {
-        self.tokenised(&self.template.render(&[("user", message)], thinking)?, message, thinking)
+        self.prompt_of(&Conversation { system: None, user: message.into() }, thinking)
     }
 
-    /// The [`Self::prompt`] of each message.
-    pub fn prompts(&self, messages: &[String], thinking: bool) -> Result<Vec<Prompt>> {
-        let batches = messages.par_chunks(RENDERED_TOGETHER).map(|batch| {
-            let conversations = Vec::from_iter(batch.iter().map(|message| [("user", message.as_str())]));
-            let texts = self.template.render_each(&conversations, thinking)?;
-            texts.iter().zip(batch).map(|(text, message)| self.tokenised(text, message, thinking)).collect()
+    /// Special tokens inside the messages stay text, so they cannot forge a turn.
+    pub fn prompt_of(&self, conversation: &Conversation, thinking: bool) -> Result<Prompt> {
+        Ok(self.prompts(std::slice::from_ref(conversation), thinking)?.remove(0))
+    }
+
+    /// The [`Self::prompt_of`] each conversation.
+    pub fn prompts(&self, conversations: &[Conversation], thinking: bool) -> Result<Vec<Prompt>> {
+        let conversations = self.fitted_to_template(conversations);
+        let batches = conversations.par_chunks(RENDERED_TOGETHER).map(|batch| {
+            let turns = Vec::from_iter(batch.iter().map(Conversation::turns));
+            let texts = self.template.render_each(&turns, thinking)?;
+            texts.iter().zip(&turns).map(|(text, turns)| self.tokenised(text, turns, thinking)).collect()
         });
         Ok(batches.collect::<Result<Vec<Vec<_>>>>()?.into_iter().flatten().collect())
     }
 
-    /// `text` is what the template made of `message`.
-    fn tokenised(&self, text: &str, message: &str, thinking: bool) -> Result<Prompt> {
-        let quoted: Vec<u32> =
-            self.special_tokens.iter().filter(|(_, special)| message.contains(special)).map(|&(id, _)| id).collect();
-        let tokens = if quoted.is_empty() {
-            self.encode(text, false)?
-        } else {
-            let (start, end) = self.span_around_message(text, thinking)?;
+    /// What the template makes of each conversation, before it is tokenised.
+    pub fn rendered(&self, conversations: &[Conversation], thinking: bool) -> Result<Vec<String>> {
+        let conversations = self.fitted_to_template(conversations);
+        let batches = conversations
+            .par_chunks(RENDERED_TOGETHER)
+            .map(|batch| self.template.render_each(&Vec::from_iter(batch.iter().map(Conversation::turns)), thinking));
+        Ok(batches.collect::<Result<Vec<_>>>()?.concat())
+    }
+
+    /// Some templates refuse a system message, or drop it. It then opens the user's.
+    fn fitted_to_template<'a>(&self, conversations: &'a [Conversation]) -> Cow<'a, [Conversation]> {
+        let keeps_system = || {
+            self.template.render(&[("system", MARKER), ("user", "?")], false).is_ok_and(|text| text.contains(MARKER))
+        };
+        if conversations.iter().all(|conversation| conversation.system.is_none()) || keeps_system() {
+            return conversations.into();
+        }
+        let joined = |conversation: &Conversation| {
+            let texts = Vec::from_iter(conversation.turns().into_iter().map(|(_, text)| text));
+            Conversation { system: None, user: texts.join("\n\n") }
+        };
+        conversations.iter().map(joined).collect()
+    }
+
+    /// `text` is what the template made of `turns`.
+    fn tokenised(&self, text: &str, turns: &[(&str, &str)], thinking: bool) -> Result<Prompt> {
+        let (mut tokens, mut done) = (Vec::new(), 0);
+        for (turn, (_, message)) in turns.iter().enumerate() {
+            let quoted = self.special_tokens.iter().filter(|(_, special)| message.contains(special));
+            let quoted: Vec<u32> = quoted.map(|&(id, _)| id).collect();
+            if quoted.is_empty() {
+                continue;
+            }
+            // Where no special token parts two messages, their spans overlap.
+            let span = self.span_around_message(text, turns, turn, thinking)?;
+            let (start, end) = (span.start.max(done), span.end.max(done));
             let middle = self.encode(&text[start..end], true)?;
             ensure!(
                 !middle.iter().any(|token| quoted.contains(token)),
                 "the message holds a special token, and this tokenizer cannot keep that as text"
             );
-            [self.encode(&text[..start], false)?, middle, self.encode(&text[end..], false)?].concat()
-        };
+            tokens.extend([self.encode(&text[done..start], false)?, middle].concat());
+            done = end;
+        }
+        tokens.extend(self.encode(&text[done..], false)?);
         ensure!(!tokens.is_empty(), "the chat template gives an empty prompt");
         Ok(Prompt { tokens, starts_thinking: text.trim_end().ends_with("<think>") })
     }
@@ -122,9 +159,17 @@ impl Chat {
         Ok([self.tokens(text)?, vec![closing.unwrap_or(self.stop_tokens[0])]].concat())
     }
 
-    /// The stretch of `text` between the template's last special token before the message and its first after.
-    fn span_around_message(&self, text: &str, thinking: bool) -> Result<(usize, usize)> {
-        let frame = self.template.render(&[("user", MARKER)], thinking)?;
+    /// The stretch of `text` between the template's last special token before a turn's message and its first after.
+    fn span_around_message(
+        &self,
+        text: &str,
+        turns: &[(&str, &str)],
+        turn: usize,
+        thinking: bool,
+    ) -> Result<Range<usize>> {
+        let mut marked = turns.to_vec();
+        marked[turn].1 = MARKER;
+        let frame = self.template.render(&marked, thinking)?;
         let around = frame
             .split_once(MARKER)
             .filter(|(before, after)| text.strip_prefix(before).is_some_and(|rest| rest.ends_with(after)));
@@ -133,7 +178,7 @@ impl Chat {
         let specials = || self.special_tokens.iter().map(|(_, special)| special);
         let start = specials().filter_map(|special| Some(before.rfind(special)? + special.len())).max();
         let end = specials().filter_map(|special| after.find(special)).min();
-        Ok((start.unwrap_or(0), text.len() - after.len() + end.unwrap_or(after.len())))
+        Ok(start.unwrap_or(0)..text.len() - after.len() + end.unwrap_or(after.len()))
     }
 
     fn encode(&self, text: &str, specials_are_text: bool) -> Result<Vec<u32>> {

@@ -11,11 +11,12 @@ use uopsd::core::settings::{PerFile, Settings};
 use uopsd::experiment::{Experiment, Start};
 use uopsd::train;
 
-const USED: [&str; 13] = [
+const USED: [&str; 14] = [
     "model",
     "adapter",
     "eval_problems",
     "answer_style",
+    "system_prompt",
     "student_prompt",
     "top_p",
     "top_k",

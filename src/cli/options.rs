@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use uopsd::core::run::RunFolder;
 use uopsd::core::settings::{Preset, Settings, name_of};
 
-pub const COLUMN_KEYS: [&str; 3] = ["problem_column", "answer_column", "solution_column"];
+pub const COLUMN_KEYS: [&str; 5] = ["problem_column", "answer_column", "solution_column", "choices_column", "labels"];
 pub const DEVICE_KEYS: [&str; 6] = ["device", "weights", "memory", "kernels", "kv_cache", "speculative_tokens"];
 
 pub fn path(id: &'static str, shown: &'static str, help: &'static str) -> Arg {

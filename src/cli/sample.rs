@@ -8,9 +8,10 @@ use indicatif::ProgressBar;
 use std::path::PathBuf;
 use uopsd::Settings;
 
-const USED: [&str; 15] = [
+const USED: [&str; 16] = [
     "model",
     "adapter",
+    "system_prompt",
     "student_thinking",
     "device",
     "weights",

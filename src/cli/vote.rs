@@ -4,10 +4,10 @@ use super::options::{self, COLUMN_KEYS};
 use super::output::{Output, note};
 use super::report::{self, excerpt};
 use anyhow::Result;
-use clap::{ArgMatches, Command};
+use clap::{Arg, ArgMatches, Command};
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
-use uopsd::core::problems::read_completions;
+use uopsd::core::problems::read_completions_under;
 use uopsd::core::run::{EvalRecord, Phase, Round, RunFolder, RunKind, RunWriter, Status, StepRecord};
 use uopsd::core::settings::Settings;
 use uopsd::core::vote::Vote;
@@ -16,7 +16,12 @@ const USED: [&str; 6] = ["answer_style", "threshold", "reference", "target", "ta
 
 pub fn command() -> Command {
     let command = Command::new("vote").about("Vote on completions that were made elsewhere").args([
-        options::path("file", "FILE", "JSONL of {problem, completions, answer?}").required(true),
+        options::path("file", "FILE", "A problem file that also has completions, or a folder of such files")
+            .required(true),
+        Arg::new("completions_column")
+            .long("completions-column")
+            .value_name("NAME")
+            .help("The column that holds the completions, if it has no usual name"),
         options::out().help("Also write the votes as a run folder, which the app opens"),
     ]);
     Settings::default().add_flags(command, |key| USED.contains(&key) || COLUMN_KEYS.contains(&key))
@@ -26,7 +31,8 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     let (file, out) = (matches.get_one::<PathBuf>("file").expect("it is required"), matches.get_one::<PathBuf>("out"));
     let settings = Settings { model: String::new(), steps: 1, ..Settings::default() }.with_flags(matches)?;
     out.map_or(Ok(()), |out| RunFolder::check_unused(out))?;
-    let rows = read_completions(file, &settings.columns())?.into_par_iter().enumerate();
+    let column = matches.get_one::<String>("completions_column").map(String::as_str);
+    let rows = read_completions_under(file, &settings.columns(), column)?.into_par_iter().enumerate();
     let votes: Vec<Vote> = rows.map(|(place, row)| Vote::on_completions(row, place, &settings)).collect();
 
     let (step, accuracy) =

@@ -53,6 +53,7 @@ impl Experiment {
             let mut hasher = Xxh3::new();
             for problem in &set.problems {
                 serde_json::to_writer(&mut hasher, &(&problem.problem, &problem.gold, &problem.solution))?;
+                problem.extras().map_or(Ok(()), |extras| serde_json::to_writer(&mut hasher, &extras))?;
             }
             Ok(hex(hasher.digest()))
         };

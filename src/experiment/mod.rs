@@ -73,9 +73,9 @@ impl Experiment {
         let config = source.config()?;
         let (mut chat, clock) = (Chat::load(&source, &config)?, history.clock()?);
         chat.template.set_clock(clock);
-        data.training.make_prompts(&chat, &settings.student_prompt, settings.student_thinking, config.context)?;
+        data.training.make_prompts(&chat, &settings, settings.student_thinking, config.context)?;
         for set in &mut data.evaluation {
-            set.make_prompts(&chat, &settings.student_prompt, settings.eval_thinking, config.context)?;
+            set.make_prompts(&chat, &settings, settings.eval_thinking, config.context)?;
         }
         let adapter =
             start.checkpoint.or(settings.adapter.as_deref()).map(|path| peft::load(path, &config)).transpose()?;

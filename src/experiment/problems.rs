@@ -5,8 +5,8 @@ use crate::hub::{HubRepo, is_offline};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
 use std::path::{Path, PathBuf};
-use uopsd_core::problems::{self, Columns, Location, Problem, ProblemFile};
-use uopsd_core::prompt;
+use uopsd_core::problems::{self, Columns, Location, MissingColumn, Placeholders, Problem, ProblemFile};
+use uopsd_core::{prompt, settings::Settings};
 
 /// A token rarely stands for more bytes than this, so a longer problem is refused without tokenising it.
 const MOST_BYTES_PER_TOKEN: usize = 64;
@@ -18,7 +18,7 @@ pub struct ProblemSet {
     pub prompts: Vec<Prompt>,
 }
 
-/// Reads a file, an `hf://datasets/` address or a named set, which are downloaded once.
+/// Reads a file, a folder of shards, an `hf://datasets/` address or a named set, which are downloaded once.
 pub fn read(name: &Path, columns: &Columns) -> Result<ProblemFile> {
     let (dataset, files) = match Location::of(name)? {
         Location::File(path) => return problems::read(&path, columns),
@@ -34,10 +34,14 @@ pub fn read(name: &Path, columns: &Columns) -> Result<ProblemFile> {
     problems::read_shards(&files.iter().map(fetch).collect::<Result<Vec<_>>>()?, columns)
 }
 
-/// An evaluation file need not have the training file's columns: `columns` apply only if it has them.
+/// An evaluation file need not have the training file's columns: those in `columns` apply only if it has them. It gets
+/// the same prompts, though, so the labels and the student's placeholders always do.
 pub(super) fn read_beside(name: &Path, columns: &Columns) -> Result<ProblemFile> {
-    match read(name, columns) {
-        Err(error) if *columns != Columns::default() => read(name, &Columns::default()).map_err(|_| error),
+    let placeholders = Placeholders { teacher: Vec::new(), ..columns.placeholders.clone() };
+    let usual = Columns { labels: columns.labels.clone(), placeholders: placeholders.clone(), ..Columns::default() };
+    let given = Columns { placeholders, ..columns.clone() };
+    match read(name, &given) {
+        Err(error) if error.is::<MissingColumn>() => read(name, &usual).map_err(|_| error),
         file => file,
     }
 }
@@ -55,17 +59,24 @@ impl ProblemSet {
         Self { name, problems, prompts: Vec::new() }
     }
 
-    pub(super) fn make_prompts(&mut self, chat: &Chat, template: &str, thinking: bool, context: usize) -> Result<()> {
+    pub(super) fn make_prompts(
+        &mut self,
+        chat: &Chat,
+        settings: &Settings,
+        thinking: bool,
+        context: usize,
+    ) -> Result<()> {
         let check_fit = |fits: bool, Problem { id, .. }: &Problem| {
             ensure!(fits, "problem {id} of {} does not fit the model's context of {context} tokens", self.name);
             Ok(())
         };
-        let message_of = |problem: &Problem| {
-            check_fit(problem.problem.len() <= MOST_BYTES_PER_TOKEN * context, problem)?;
-            Ok(prompt::message(template, &problem.problem, ""))
+        let conversation_of = |problem: &Problem| {
+            let conversation = prompt::student(settings, problem);
+            let bytes: usize = conversation.turns().iter().map(|(_, text)| text.len()).sum();
+            check_fit(bytes <= MOST_BYTES_PER_TOKEN * context, problem).map(|()| conversation)
         };
         self.prompts =
-            chat.prompts(&self.problems.par_iter().map(message_of).collect::<Result<Vec<_>>>()?, thinking)?;
+            chat.prompts(&self.problems.par_iter().map(conversation_of).collect::<Result<Vec<_>>>()?, thinking)?;
         let mut pairs = self.prompts.iter().zip(&self.problems);
         pairs.try_for_each(|(prompt, problem)| check_fit(prompt.tokens.len() < context, problem))
     }

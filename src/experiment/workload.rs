@@ -38,14 +38,17 @@ impl Lengths {
         let set = &data.training;
         let longest = set.problems.iter().zip(&set.prompts).max_by_key(|(_, prompt)| prompt.tokens.len());
         let training = longest.map(|(longest, student)| {
-            let teacher = prompt::message(&settings.teacher_prompt, &longest.problem, "");
+            // A column that only the teacher is shown can make another problem its longest.
+            let largest = set.problems.iter().filter(|one| !one.fields.is_empty()).max_by_key(|one| one.prompt_bytes());
+            let teacher = [longest].into_iter().chain(largest).map(|problem| prompt::teacher(settings, problem, ""));
+            let teacher = chat.prompts(&Vec::from_iter(teacher), settings.teacher_thinking)?;
             let mut solutions: Vec<&String> = set.problems.iter().flat_map(|problem| &problem.solution).collect();
             solutions.retain(|_| settings.needs().label == Some(Label::Solution));
             solutions.sort_by_key(|solution| Reverse(solution.len()));
             let mut measured = solutions.iter().take(SOLUTIONS_MEASURED).map(|solution| chat.completion(solution));
             anyhow::Ok(TrainingLengths {
                 student: student.tokens.len(),
-                teacher: chat.prompt(&teacher, settings.teacher_thinking)?.tokens.len(),
+                teacher: teacher.iter().map(|prompt| prompt.tokens.len()).fold(0, usize::max),
                 solution: measured.try_fold(1, |most, tokens| anyhow::Ok(tokens?.len().max(most)))?,
             })
         });

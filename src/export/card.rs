@@ -11,10 +11,10 @@ use uopsd_core::naming::file_name;
 use uopsd_core::run::DEMO_CAVEAT;
 
 /// The settings that shape the result. Listing them keeps out every one that holds a path.
-const SETTINGS: &str = "method holdout answer_style student_prompt teacher_prompt student_thinking teacher_thinking \
-    weights rollouts temperature top_p top_k max_new_tokens seed steps problems_per_step threshold reference target \
-    targets loss_temperature clip beta loss_top_k teacher_ema rank alpha lr max_grad_norm eval_samples \
-    eval_temperature eval_max_new_tokens eval_thinking";
+const SETTINGS: &str = "method holdout labels answer_style system_prompt student_prompt teacher_prompt \
+    student_thinking teacher_thinking weights rollouts temperature top_p top_k max_new_tokens seed steps \
+    problems_per_step threshold reference target targets loss_temperature clip beta loss_top_k teacher_ema rank alpha \
+    lr max_grad_norm eval_samples eval_temperature eval_max_new_tokens eval_thinking";
 
 /// `name` is that of the export's folder.
 pub fn text(format: Format, origin: &Origin, name: &str, rounding: Rounding) -> Result<String> {

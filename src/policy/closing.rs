@@ -4,7 +4,7 @@ use crate::chat::Chat;
 use crate::rollout::{Completion, Extension};
 use anyhow::Result;
 use uopsd_core::answer::{AnswerStyle, without_thinking};
-use uopsd_core::vote::Rollout;
+use uopsd_core::{grading::Grader, vote::Rollout};
 
 /// It asks for a box whatever the answer style, as a box shows where the answer ends.
 const CUE: &str = "\n\nThe final answer is $\\boxed{";
@@ -17,6 +17,7 @@ pub struct Closing {
     cue: String,
     /// The rollout's own tokens that the cue follows.
     kept: usize,
+    grader: Grader,
     /// The only answers that there are. With none, the answer is drawn greedily.
     options: Vec<String>,
     /// The tokens of the cue; with options, of the cue and each option.
@@ -36,13 +37,14 @@ impl Closing {
         rollout: Rollout,
         chat: &Chat,
         starts_thinking: bool,
-        options: &[String],
+        grader: Grader,
+        options: Vec<String>,
         room: usize,
     ) -> Result<Next> {
         let is_thinking =
             !without_thinking(&format!("{}{CUE}", rollout.text), starts_thinking).ends_with(CUE.trim_start());
         let cue = format!("{}{CUE}", if is_thinking { END_OF_THINKING } else { "" });
-        let (texts, greedy) = match options {
+        let (texts, greedy) = match &options[..] {
             [] => (vec![cue.clone()], MOST_ANSWER_TOKENS),
             _ => (options.iter().map(|option| format!("{cue}{option}}}")).collect(), 0),
         };
@@ -52,7 +54,7 @@ impl Closing {
         let Some(most_kept) = room.checked_sub(needed) else { return Ok(Next::Done(rollout)) };
         let kept = (rollout.tokens.len() - usize::from(rollout.finished)).min(most_kept);
         let extension = Extension { kept, given: candidates[0].clone(), greedy: greedy.min(1) };
-        let closing = Self { rollout, cue, kept, options: options.into(), candidates, scores: Vec::new() };
+        let closing = Self { rollout, cue, kept, grader, options, candidates, scores: Vec::new() };
         Ok(Next::Extend(closing.into(), extension))
     }
 
@@ -89,6 +91,9 @@ impl Closing {
     }
 
     fn done(self, closing: String, answer: String) -> Next {
-        Next::Done(Rollout { forced: true, closing, answer: Some(answer), ..self.rollout })
+        Next::Done(match self.grader.canonical(answer) {
+            None => self.rollout,
+            answer => Rollout { forced: true, closing, answer, ..self.rollout },
+        })
     }
 }

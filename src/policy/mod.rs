@@ -12,7 +12,7 @@ use anyhow::Result;
 use closing::{Closing, Next};
 use std::collections::HashMap;
 use uopsd_core::adaptive::FIRST_ROLLOUTS;
-use uopsd_core::prompt::answer_style;
+use uopsd_core::grading::{self, Grader};
 use uopsd_core::random::{self, Purpose, generator};
 use uopsd_core::run::{Phase, Round};
 use uopsd_core::tally::Tally;
@@ -174,9 +174,10 @@ impl Poll<'_> {
     ) -> Result<Next> {
         let Experiment { settings, chat, extractor, .. } = self.experiment;
         let (problem, prompt) = (&self.set.problems[self.chosen[position]], &self.set.prompts[self.chosen[position]]);
+        let grader = Grader::new(settings, problem);
         let extract = |text: &str, finished| match extractor {
-            Some(extractor) => extractor(text, finished),
-            None => answer_style(settings, &problem.problem).extract(text, finished),
+            Some(extractor) => grader.canonical(extractor(text, finished)?),
+            None => grader.extract(text, finished),
         };
         let read = Rollout::read(chat.text(&tokens)?, tokens, finished, prompt.starts_thinking, extract);
         let rollout = Rollout { logprob: logprobs.into_iter().map(f64::from).sum(), decode_steps, ..read };
@@ -185,7 +186,7 @@ impl Poll<'_> {
             return Ok(Next::Done(rollout));
         }
         let room = self.params.plan.limits.room_after(prompt.tokens.len());
-        Closing::begin(rollout, chat, prompt.starts_thinking, &[], room)
+        Closing::begin(rollout, chat, prompt.starts_thinking, grader, grading::options(settings, problem), room)
     }
 
     fn vote(&self, position: usize, rollouts: Vec<Rollout>) -> Vote {

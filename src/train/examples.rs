@@ -5,7 +5,7 @@ use crate::experiment::{Experiment, longest_solution};
 use crate::ops::{head::Objective, kl::Divergence, likelihood::Likelihood};
 use anyhow::Result;
 use uopsd_core::method::{Batch, Label, Loss, Selection, Text};
-use uopsd_core::prompt::message;
+use uopsd_core::prompt;
 use uopsd_core::vote::{Outcome, Vote};
 
 pub fn objective(Experiment { settings, config, .. }: &Experiment) -> Objective {
@@ -60,9 +60,11 @@ fn of_problem(
         let own_reference = selection.reference.map(|rollout| vote.rollouts[rollout].solution(student.starts_thinking));
         let reference = own_reference.or(selection.reference_text.clone());
         // With no reference the teacher is asked what the student is, and differs only by its adapter and its thinking.
-        let template = if reference.is_some() { &settings.teacher_prompt } else { &settings.student_prompt };
-        let message = message(template, &problem.problem, &reference.unwrap_or_default());
-        teacher_prompt = chat.prompt(&message, settings.teacher_thinking)?.tokens;
+        let conversation = match reference {
+            Some(reference) => prompt::teacher(settings, problem, &reference),
+            None => prompt::student(settings, problem),
+        };
+        teacher_prompt = chat.prompt_of(&conversation, settings.teacher_thinking)?.tokens;
     }
     let example = |target, weight, rollout| Example {
         student_prompt: student.tokens.clone(),

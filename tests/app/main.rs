@@ -121,6 +121,10 @@ fn a_new_run_names_each_mistake_and_then_trains() {
     window.press("Problem column");
     window.press("riddle");
     window.sees("1 problem, none with an answer");
+    window.sees("Columns that are not used: who");
+    window.press("Show the prompt");
+    window.sees("How many now?\n\nPlease reason step by step");
+    window.press("Show the prompt");
 
     window.fill("Steps", "0");
     window.sees("`steps` is 0");

@@ -17,6 +17,7 @@ mod library;
 mod loss;
 mod memory;
 mod methods;
+mod questions;
 mod sampling;
 mod scheduling;
 mod survival;
@@ -112,6 +113,7 @@ fn main() -> std::process::ExitCode {
         loss::register,
         memory::register,
         methods::register,
+        questions::register,
         sampling::register,
         scheduling::register,
         survival::register,

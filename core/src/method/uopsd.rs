@@ -1,6 +1,7 @@
 //! U-OPSD: the teacher is shown a rollout that won the vote, and corrects those that dissent.
 
 use super::{Algorithm, Batch, Loss, Needs, Selection, Text, in_equal_parts};
+use crate::prompt::bare_answer;
 use crate::random::{Purpose, generator};
 use crate::settings::{ReferenceRule, Settings, TargetRule};
 use crate::vote::{Outcome, Vote};
@@ -24,7 +25,9 @@ impl Algorithm for Uopsd {
         let rng = &mut generator(settings.seed, Purpose::Selection, batch.step, position);
         let selection = select_among_rollouts(vote, settings, rng)?;
         let reference_text = match settings.reference {
-            ReferenceRule::Answer => vote.majority.as_ref().map(|answer| format!("\\boxed{{{answer}}}")),
+            ReferenceRule::Answer => {
+                vote.majority.as_ref().map(|answer| bare_answer(batch.settings, batch.problems[position], answer))
+            }
             ReferenceRule::OtherProblem => Some(winner_of_another(batch, position).ok_or(Outcome::NoAnswer)?),
             _ => None,
         };

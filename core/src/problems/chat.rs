@@ -4,9 +4,10 @@ use super::format::json;
 use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 
-/// What the user asks, and what the assistant replies.
+/// What the system says, what the user asks, and what the assistant replies.
 #[derive(Default)]
 pub struct Exchange {
+    pub system: Option<String>,
     pub request: String,
     pub reply: Option<String>,
 }
@@ -41,7 +42,7 @@ impl Exchange {
             let is_python = ["[{'role':", "[{'content':"].iter().any(|start| text.starts_with(start));
             ensure!(!is_python, "the messages are written as Python prints them; save the file as JSONL or Parquet");
         }
-        Ok(Self { request: text.into(), reply: None })
+        Ok(Self { request: text.into(), ..Self::default() })
     }
 
     /// Messages, or lines of text such as a question's options.
@@ -50,15 +51,15 @@ impl Exchange {
             return Self::from_messages(messages);
         }
         let lines = json::texts(list).context("must be text, or chat messages that have a `role` and a `content`")?;
-        Ok(Self { request: lines.join("\n"), reply: None })
+        Ok(Self { request: lines.join("\n"), ..Self::default() })
     }
 
     fn from_messages(messages: Vec<Message>) -> Result<Self> {
-        let (mut requests, mut reply) = (Vec::new(), None);
+        let (mut systems, mut requests, mut reply) = (Vec::new(), Vec::new(), None);
         for Message { role, content } in messages {
             let text = content.map(Content::into_text).transpose()?.filter(|text| !text.trim().is_empty());
             match role.to_lowercase().as_str() {
-                "system" | "developer" => {}
+                "system" | "developer" => systems.extend(text),
                 "user" | "human" => {
                     ensure!(reply.is_none(), "the chat has several rounds, so it is not clear what the problem is");
                     requests.extend(text);
@@ -67,7 +68,7 @@ impl Exchange {
                 _ => bail!("a message is from `{role:.60}`, not from the system, the user or the assistant"),
             }
         }
-        Ok(Self { request: requests.join("\n"), reply })
+        Ok(Self { system: (!systems.is_empty()).then(|| systems.join("\n\n")), request: requests.join("\n"), reply })
     }
 }
 

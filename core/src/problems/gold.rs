@@ -8,21 +8,22 @@ use regex::Regex;
 const MISSING: [&str; 4] = ["nan", "null", "n/a", "#n/a"];
 const SPREADSHEET_ERRORS: [&str; 6] = ["#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!", "#ERROR!"];
 
+/// `n/a` is also a quotient, but as an answer that is far rarer.
+pub fn is_missing(text: &str) -> bool {
+    text.trim().is_empty() || MISSING.iter().any(|missing| text.trim().eq_ignore_ascii_case(missing))
+}
+
 /// The gold in an answer cell, and the cell's text if that is a worked solution.
-pub fn from_answer(answer: &str) -> Result<(Option<String>, Option<String>)> {
+pub fn from_answer(answer: &str) -> Result<(String, Option<String>)> {
     let answer = answer.trim();
     ensure!(!SPREADSHEET_ERRORS.contains(&answer), "the answer is the spreadsheet error {answer}");
-    // `n/a` is also a quotient, but as an answer that is far rarer.
-    if MISSING.iter().any(|missing| answer.eq_ignore_ascii_case(missing)) {
-        return Ok((None, None));
-    }
     let opening = answer.trim_start_matches(['$', ' ']);
     let is_bare = opening.starts_with("\\boxed") || (opening.starts_with("####") && !answer.contains('\n'));
     // `\boxed{1}, \boxed{2}` is one answer with two parts.
     let has_parts = is_bare && answer.matches("\\boxed").count() > 1;
     Ok(match marked_answer(answer).filter(|_| !has_parts) {
-        Some(gold) => (Some(plain_number(&gold).into()), (!is_bare).then(|| answer.into())),
-        None => (Some(plain_number(answer).into()), None),
+        Some(gold) => (plain_number(&gold).into(), (!is_bare).then(|| answer.into())),
+        None => (plain_number(answer).into(), None),
     })
 }
 
@@ -50,11 +51,14 @@ fn plain_number(gold: &str) -> &str {
     }
 }
 
-/// Rewrites `1.234,5` as 1234.5 if every gold is such a number and some comma cannot be one that groups thousands.
-pub fn read_decimal_commas(golds: Vec<&mut String>) {
+/// Rewrites `1.234,5` as 1234.5 if no gold has another kind of decimal, and some comma cannot be one that groups
+/// thousands.
+pub fn read_decimal_commas(mut golds: Vec<&mut String>) {
     let pattern = |pattern| Regex::new(pattern).expect("valid");
     let continental = pattern(r"^-?(?:[0-9]+|[1-9][0-9]{0,2}(?:[.\s][0-9]{3})+)(?:,[0-9]+)?$");
     let thousands = pattern(r"^-?[1-9][0-9]{0,2},[0-9]{3}$");
+    let separated = pattern("[0-9][.,][0-9]");
+    golds.retain(|gold| continental.is_match(gold) || separated.is_match(gold));
     let is_surely_decimal = |gold: &str| gold.contains(',') && !thousands.is_match(gold);
     if golds.iter().all(|gold| continental.is_match(gold)) && golds.iter().any(|gold| is_surely_decimal(gold)) {
         for gold in golds {

@@ -1,8 +1,9 @@
 //! What every format is read into: named columns, and rows of cells.
 
-use super::format::{Format, parquet};
+use super::format::{Format, json, parquet};
+use super::gold::is_missing;
 use anyhow::{Result, bail, ensure};
-use std::{collections::HashMap, fmt, path::PathBuf};
+use std::{collections::HashMap, fmt, ops::ControlFlow, path::PathBuf};
 
 const MAX_ROWS: usize = 5_000_000;
 const MAX_NESTING: usize = 32;
@@ -22,6 +23,12 @@ pub enum Cell {
 impl Cell {
     pub fn text(text: String) -> Option<Self> {
         (!text.trim().is_empty()).then_some(Self::Text(text))
+    }
+
+    /// A list with nothing in it but blanks.
+    fn is_blank(&self) -> bool {
+        let is_blank = |piece: &str| ["", "null"].contains(&piece);
+        matches!(self, Self::List(list) if list.split(['[', ']', ',', '"', ' ', '\n', '\t']).all(is_blank))
     }
 }
 
@@ -56,7 +63,25 @@ pub struct Row {
 impl Row {
     /// The first of `columns` that holds something.
     pub fn first_of(&self, columns: &[usize]) -> Option<&(usize, Cell)> {
-        columns.iter().find_map(|wanted| self.cells.iter().rfind(|(column, _)| column == wanted))
+        columns.iter().filter_map(|&column| self.entry(column)).find(|(_, cell)| !cell.is_blank())
+    }
+
+    pub fn entry(&self, column: usize) -> Option<&(usize, Cell)> {
+        self.cells.iter().rfind(|(own, _)| *own == column)
+    }
+
+    /// The text of [`Self::first_of`], also if a list wraps it.
+    pub fn text(&self, table: &Table, columns: &[usize]) -> Result<Option<String>> {
+        let Some((column, cell)) = self.first_of(columns) else { return Ok(None) };
+        let name = table.name(*column);
+        match cell {
+            Cell::Text(text) => Ok(Some(text.clone())),
+            Cell::List(list) => match json::texts(list) {
+                Some(mut texts) if texts.len() <= 1 => Ok(texts.pop()),
+                _ => bail!("`{name}` must be text or a number, but is a list"),
+            },
+            _ => bail!("`{name}` must be text or a number, but has fields; name one as {name}.FIELD"),
+        }
     }
 }
 
@@ -73,14 +98,31 @@ pub struct Table {
     pub may_have_decimal_commas: bool,
     /// A Parquet file, whose rows are read once it is known which columns are needed.
     pub unread: Option<PathBuf>,
+    /// The legacy encoding that the text was taken to be in.
+    pub encoding: Option<&'static str>,
+    /// For columns of numbers that stand for names.
+    pub class_names: HashMap<usize, Vec<String>>,
     positions: HashMap<String, usize>,
     rows: Vec<Row>,
 }
 
 impl Table {
     pub fn new(format: Format) -> Self {
-        let (columns, positions, rows) = Default::default();
-        Self { format, columns, may_have_decimal_commas: false, unread: None, positions, rows }
+        let (columns, class_names, positions, rows) = Default::default();
+        Self {
+            format,
+            columns,
+            may_have_decimal_commas: false,
+            unread: None,
+            encoding: None,
+            class_names,
+            positions,
+            rows,
+        }
+    }
+
+    pub fn in_encoding(self, encoding: Option<&'static str>) -> Self {
+        Self { encoding, ..self }
     }
 
     /// The position of the column called `name`, which is added if it is new.
@@ -104,6 +146,18 @@ impl Table {
 
     pub fn leaf_names(&self) -> Vec<String> {
         self.columns.iter().filter(|column| column.is_leaf).map(|column| column.name.clone()).collect()
+    }
+
+    /// Whether any cell of `column` passes `test`. One that cannot be read does, so that reading it says why.
+    pub fn any_cell(&self, column: usize, test: impl Fn(&Cell) -> bool + Sync) -> bool {
+        let passes = |row: &Row| row.first_of(&[column]).is_some_and(|(_, cell)| test(cell));
+        let Some(path) = &self.unread else { return self.rows.iter().any(passes) };
+        let visit = |row| if passes(&row) { ControlFlow::Break(()) } else { ControlFlow::Continue(()) };
+        parquet::scan(path, self, &[column], visit).unwrap_or(true)
+    }
+
+    pub fn is_filled(&self, column: usize) -> bool {
+        self.any_cell(column, |cell| !matches!(cell, Cell::Text(text) if is_missing(text)))
     }
 
     pub fn push(&mut self, row: Row) -> Result<()> {

@@ -1,7 +1,9 @@
 //! The range of each setting.
 
 use super::{PerFile, ReferenceRule, Settings};
+use crate::placeholders::{self, PROBLEM, SOLUTION};
 use anyhow::{Result, bail};
+use std::collections::HashSet;
 
 /// An impossible value.
 #[derive(Clone, Debug, PartialEq)]
@@ -76,9 +78,18 @@ impl Settings {
         }
         let has_no_other = self.reference == ReferenceRule::OtherProblem && self.problems_per_step == 1;
         require(!has_no_other, "problems_per_step", "must be at least 2 for the reference `other-problem`");
-        require(self.student_prompt.contains("{problem}"), "student_prompt", "must contain {problem}");
+        for (key, template) in [("student_prompt", &self.student_prompt), ("teacher_prompt", &self.teacher_prompt)] {
+            let has_problem = placeholders::names(template).any(|name| name != SOLUTION);
+            require(has_problem, key, &format!("must contain {{{PROBLEM}}}, or a column's name in braces"));
+        }
         require(!self.student_prompt.contains("{solution}"), "student_prompt", "cannot contain {solution}");
-        require(self.teacher_prompt.contains("{problem}"), "teacher_prompt", "must contain {problem}");
+        let system = self.system_prompt.as_deref().unwrap_or_default();
+        require(!system.contains("{solution}"), "system_prompt", "cannot contain {solution}");
+        let labels = self.labels();
+        require(labels.len() != 1, "labels", "needs at least two, as in yes,no");
+        require(labels.iter().all(|label| !label.is_empty()), "labels", "has an empty one");
+        let different: HashSet<String> = labels.iter().map(|label| label.to_lowercase()).collect();
+        require(different.len() == labels.len(), "labels", "has one twice");
         mistakes
     }
 }

@@ -16,10 +16,12 @@ pub use values::{
     WeightFormat, name_of,
 };
 
-use crate::{answer::AnswerStyle, device_choice::DeviceChoice, problems::Columns};
+use crate::placeholders::{self, PROBLEM};
+use crate::problems::{Columns, Placeholders};
+use crate::{answer::AnswerStyle, device_choice::DeviceChoice};
 use clap::Args;
 use serde::{Deserialize, Serialize};
-use std::path::PathBuf;
+use std::{collections::HashSet, path::PathBuf};
 
 #[derive(Args, Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[command(about = None, long_about = None)]
@@ -27,7 +29,7 @@ pub struct Settings {
     /// A Hugging Face id, or a folder with config.json and safetensors weights
     #[arg(long, help_heading = "Model and data")]
     pub model: String,
-    /// The problems to train on: a file, hf://datasets/OWNER/NAME/FILE, or a name such as gsm8k-train
+    /// The problems to train on: a file, a folder of shards, hf://datasets/OWNER/NAME/FILE, or a name such as gsm8k-train
     #[arg(long, value_name = "FILE", help_heading = "Model and data")]
     pub problems: Option<PathBuf>,
     /// Problems with answers, to measure accuracy on; repeatable
@@ -45,16 +47,27 @@ pub struct Settings {
     /// The column that holds a worked solution, if it has no usual name
     #[arg(long, value_name = "NAME", help_heading = "Model and data")]
     pub solution_column: Option<String>,
+    /// The column that lists the choices, if it has no usual name; or repeat it with a column for each
+    #[arg(long, value_name = "NAME", help_heading = "Model and data")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub choices_column: Vec<String>,
+    /// The only answers that there are, such as yes,no
+    #[arg(long, value_name = "A,B,C", value_delimiter = ',', help_heading = "Model and data")]
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub labels: Vec<String>,
     /// A PEFT LoRA folder to put on the model, such as a checkpoint; training goes on from it, at its rank and alpha
     #[arg(long, value_name = "DIR", help_heading = "Model and data")]
     pub adapter: Option<PathBuf>,
     /// Where a completion gives its final answer; boxed yields to a prompt that asks for another form
     #[arg(long, help_heading = "Model and data")]
     pub answer_style: AnswerStyle,
-    /// The student's message; {problem} is replaced
+    /// A system message for student and teacher; a problem's own follows it
+    #[arg(long, value_name = "TEXT", help_heading = "Model and data")]
+    pub system_prompt: Option<String>,
+    /// The student's message; {problem} and any {column} are replaced
     #[arg(long, value_name = "TEXT", help_heading = "Model and data")]
     pub student_prompt: String,
-    /// The teacher's message; {problem} and {solution} are replaced
+    /// The teacher's message; {problem}, {solution} and any {column} are replaced
     #[arg(long, value_name = "TEXT", help_heading = "Model and data")]
     pub teacher_prompt: String,
     /// Let the student think before it answers
@@ -182,11 +195,28 @@ pub struct Settings {
 
 impl Settings {
     pub fn columns(&self) -> Columns {
+        let named = |templates: &[&str]| {
+            let mut seen = HashSet::new();
+            let names = templates.iter().flat_map(|template| placeholders::columns(template));
+            names.filter(|name| seen.insert(*name)).map(String::from).collect()
+        };
         Columns {
             problem: self.problem_column.clone(),
             answer: self.answer_column.clone(),
             solution: self.solution_column.clone(),
+            choices: self.choices_column.clone(),
+            labels: self.labels(),
+            placeholders: Placeholders {
+                student: named(&[&self.student_prompt, self.system_prompt.as_deref().unwrap_or_default()]),
+                teacher: named(&[&self.teacher_prompt]),
+                replace_problem: !placeholders::names(&self.student_prompt).any(|name| name == PROBLEM),
+            },
         }
+    }
+
+    /// A config may have them in one text, as the flag does.
+    pub fn labels(&self) -> Vec<String> {
+        self.labels.iter().flat_map(|labels| labels.split(',')).map(|label| label.trim().into()).collect()
     }
 
     pub fn eval_temperature(&self) -> f64 {

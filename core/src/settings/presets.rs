@@ -3,10 +3,8 @@
 use super::{
     KernelFamily, KvCacheChoice, Method, PerFile, ReferenceRule, Settings, SpeculativeTokens, TargetRule, WeightFormat,
 };
-use crate::{answer::AnswerStyle, device_choice::DeviceChoice};
+use crate::{answer::AnswerStyle, device_choice::DeviceChoice, prompt::DEFAULT_REQUEST};
 use clap::ValueEnum;
-
-const CLOSING_REQUEST: &str = "Please reason step by step, and put your final answer within \\boxed{}.";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, ValueEnum)]
 pub enum Preset {
@@ -59,14 +57,17 @@ impl Default for Settings {
             problem_column: Vec::new(),
             answer_column: None,
             solution_column: None,
+            choices_column: Vec::new(),
+            labels: Vec::new(),
             adapter: None,
             answer_style: AnswerStyle::Boxed,
-            student_prompt: format!("Problem: {{problem}}\n\n{CLOSING_REQUEST}"),
+            system_prompt: None,
+            student_prompt: format!("Problem: {{problem}}\n\n{DEFAULT_REQUEST}"),
             teacher_prompt: format!(
                 "Problem: {{problem}}\n\nA worked solution follows.\n--- Start of the solution ---\n{{solution}}\n\
                  --- End of the solution ---\n\nStudy it until you see why each step holds. Then solve the problem \
                  on your own and arrive at the same answer. If a line of attack fails, go back and try \
-                 another.\n\n{CLOSING_REQUEST}"
+                 another.\n\n{DEFAULT_REQUEST}"
             ),
             student_thinking: false,
             teacher_thinking: false,

@@ -34,7 +34,8 @@ fn vote(settings: &Settings, step: usize, slot: usize) -> Vote {
         r"Let $f(x) = \frac{{x^2 + {number}}}{{\sqrt{{x + 1}}}}$. Find the least integer $n$ for which $f(n) > {}$.",
         3 * number
     );
-    let problem = Problem { id: number.to_string(), problem: text, gold: Some(number.to_string()), solution: None };
+    let problem =
+        Problem { id: number.to_string(), problem: text, gold: Some(number.to_string()), ..Problem::default() };
     let rollouts = (0..settings.rollouts).map(|_| {
         let (mut text, answer) = (String::new(), number + if rng.random_bool(skill) { 0 } else { rng.random_range(1..4) });
         while text.len() < 3 * TOKENS {

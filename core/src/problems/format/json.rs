@@ -69,7 +69,7 @@ fn wrapped_rows<'a>(fields: &[Field<'a>], columns: &Columns) -> Result<Option<Ve
         lists.retain(|(_, value)| holds_rows(value, columns));
     } else if fields.len() > 1 {
         // Beside other keys, a list of texts is more likely one row's tags or options.
-        lists.retain(|(_, value)| value.get()[1..].trim_start().starts_with('{'));
+        lists.retain(|(key, value)| key != "choices" && value.get()[1..].trim_start().starts_with('{'));
     }
     let keys: Vec<&String> = lists.iter().map(|(key, _)| key).collect();
     ensure!(keys.len() <= 1, "there are lists of rows under several keys ({}); keep one in the file", listed(&keys));
@@ -84,7 +84,11 @@ fn by_columns(problems: &RawValue, columns: &[Field]) -> Result<Option<Table>> {
         items(column).map(numbered).or_else(by_number)
     };
     let are_messages = problems.get().starts_with('[') && texts(problems.get()).is_none();
-    let Some(problems): Option<Vec<Field>> = cells_of(problems).filter(|_| !are_messages) else { return Ok(None) };
+    let Some(problems): Option<Vec<Field>> =
+        cells_of(problems).filter(|cells| !are_messages && (!cells.is_empty() || columns.len() == 1))
+    else {
+        return Ok(None);
+    };
     let mut table = Table::new(Format::Json);
     let mut rows: Vec<Row> = (1..=problems.len()).map(|row| Row { place: Place::Row(row), cells: vec![] }).collect();
     for (name, column) in columns {
@@ -137,9 +141,18 @@ fn cell(value: &RawValue) -> Option<Cell> {
 
 /// The texts and numbers in a list, if it has nothing nested.
 pub fn texts(list: &str) -> Option<Vec<String>> {
+    Some(texts_in_place(list)?.into_iter().filter(|text| !text.is_empty()).collect())
+}
+
+/// As [`texts`], with an empty text for each blank item.
+pub fn texts_in_place(list: &str) -> Option<Vec<String>> {
     let items: Vec<&RawValue> = serde_json::from_str(list).ok()?;
-    let text = |cell| if let Cell::Text(text) = cell { Some(text) } else { None };
-    items.into_iter().filter_map(cell).map(text).collect()
+    let text = |item| match cell(item) {
+        Some(Cell::Text(text)) => Some(text),
+        Some(_) => None,
+        None => Some(String::new()),
+    };
+    items.into_iter().map(text).collect()
 }
 
 fn items(list: &RawValue) -> Option<Vec<&RawValue>> {

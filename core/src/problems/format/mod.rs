@@ -1,10 +1,13 @@
 //! Telling a file's format, and reading it into a table.
 
 mod delimited;
+mod guarded;
+mod header;
 pub mod json;
 mod json_slips;
 pub mod parquet;
 mod plain;
+mod xlsx;
 
 use super::{Columns, table::Table};
 use crate::text;
@@ -20,6 +23,7 @@ pub enum Format {
     Csv,
     Tsv,
     Parquet,
+    Xlsx,
     Text,
 }
 
@@ -31,6 +35,7 @@ impl fmt::Display for Format {
             Self::Csv => "CSV",
             Self::Tsv => "TSV",
             Self::Parquet => "Parquet",
+            Self::Xlsx => "Excel",
             Self::Text => "plain text",
         })
     }
@@ -39,19 +44,33 @@ impl fmt::Display for Format {
 /// Hands the file's table to `consume`, and names the file in any error. `columns` helps to find a header.
 pub fn with_table<T>(path: &Path, columns: &Columns, consume: impl FnOnce(Table) -> Result<T>) -> Result<T> {
     let shown = path.display();
-    ensure!(!path.is_dir(), "{shown} is a folder; choose a file in it");
-    let extension = path.extension().unwrap_or_default().to_string_lossy().to_lowercase();
+    let extension = extension(path);
     let table = match extension.as_str() {
+        "parquet" | "pq" | "xlsx" | "xlsm" if text::is_gzip(path) => bail!("{shown} is compressed; unpack it first"),
         "parquet" | "pq" => parquet::open(path),
-        "xlsx" | "xls" | "ods" | "numbers" => bail!("{shown} is a spreadsheet; save it as CSV in UTF-8"),
-        "gz" | "zst" | "zip" | "bz2" | "xz" => bail!("{shown} is compressed; unpack it first"),
+        "xlsx" | "xlsm" => xlsx::read(path, columns),
+        "xls" | "xlsb" | "ods" | "numbers" => bail!("{shown} cannot be read; save it as .xlsx or CSV"),
+        "zst" | "zip" | "bz2" | "xz" | "tar" | "tgz" => bail!("{shown} is compressed; unpack it first"),
         "arrow" | "feather" | "pdf" | "docx" => bail!("{shown} cannot be read; {FORMATS}"),
-        _ => parse(text::read(path)?, &extension, columns),
+        // JSON is Unicode by its standard, so other bytes in it are damage.
+        "jsonl" | "ndjson" | "json" => parse(text::read(path)?, &extension, columns),
+        _ => {
+            let (text, encoding) = text::read_any_encoding(path)?;
+            parse(text, &extension, columns).map(|table| table.in_encoding(encoding))
+        }
     };
     table.and_then(consume).with_context(|| format!("in {shown}"))
 }
 
-const FORMATS: &str = "a problem file is .jsonl, .json, .csv, .tsv, .parquet or .txt";
+/// What makes a file in a folder a shard.
+pub const EXTENSIONS: [&str; 9] = ["jsonl", "ndjson", "json", "csv", "tsv", "parquet", "pq", "xlsx", "txt"];
+const FORMATS: &str = "a problem file is .jsonl, .json, .csv, .tsv, .xlsx, .parquet or .txt";
+
+/// In small letters, and without `.gz`.
+pub fn extension(path: &Path) -> String {
+    let unpacked = if text::is_gzip(path) { path.with_extension("") } else { path.into() };
+    unpacked.extension().unwrap_or_default().to_string_lossy().to_lowercase()
+}
 
 fn parse(mut text: String, extension: &str, columns: &Columns) -> Result<Table> {
     // Joining files leaves byte-order marks at the starts of lines.

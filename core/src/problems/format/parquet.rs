@@ -1,14 +1,15 @@
 //! Parquet. Only the columns that are needed are decoded.
 
-use super::Format;
+use super::{Format, guarded};
 use crate::problems::table::{Cell, Place, Row, Table, check_nesting, check_row_count, nested_name};
 use crate::text::check_size;
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use parquet::basic::{Compression, ConvertedType, Repetition};
 use parquet::file::reader::{FileReader, SerializedFileReader};
 use parquet::record::{self, Field};
 use parquet::schema::types::Type;
-use std::{fs::File, panic, path::Path, sync::Once, thread};
+use serde_json::Value;
+use std::{collections::HashMap, fs::File, ops::ControlFlow, path::Path};
 
 const UNREADABLE: &str = "the file is damaged, or is not Parquet";
 
@@ -18,8 +19,20 @@ pub fn open(path: &Path) -> Result<Table> {
         let mut table = Table::new(Format::Parquet);
         table.unread = Some(path.into());
         add_columns(&mut table, "", reader.metadata().file_metadata().schema(), 1)?;
+        table.class_names = class_names(reader, &table).unwrap_or_default();
         Ok(table)
     })
+}
+
+/// Hugging Face stores a `ClassLabel` as a number, and its names in the file's metadata.
+fn class_names(reader: &dyn FileReader, table: &Table) -> Option<HashMap<usize, Vec<String>>> {
+    let entry =
+        reader.metadata().file_metadata().key_value_metadata()?.iter().find(|entry| entry.key == "huggingface")?;
+    let metadata: Value = serde_json::from_str(entry.value.as_ref()?).ok()?;
+    let names_of = |(column, feature): (&String, &Value)| {
+        Some((table.position(column)?, serde_json::from_value(feature.get("names")?.clone()).ok()?))
+    };
+    Some(metadata.pointer("/info/features")?.as_object()?.iter().filter_map(names_of).collect())
 }
 
 fn add_columns(table: &mut Table, parent: &str, group: &Type, depth: usize) -> Result<()> {
@@ -38,6 +51,21 @@ fn add_columns(table: &mut Table, parent: &str, group: &Type, depth: usize) -> R
 }
 
 pub fn rows(path: &Path, table: &Table, needed: &[usize]) -> Result<Vec<Row>> {
+    let mut rows = Vec::new();
+    scan(path, table, needed, |row| {
+        rows.push(row);
+        ControlFlow::Continue(())
+    })?;
+    Ok(rows)
+}
+
+/// Hands each row to `visit`. Returns whether that broke off.
+pub fn scan(
+    path: &Path,
+    table: &Table,
+    needed: &[usize],
+    mut visit: impl FnMut(Row) -> ControlFlow<()> + Send,
+) -> Result<bool> {
     with_reader(path, |reader| {
         let metadata = reader.metadata().file_metadata();
         check_row_count(usize::try_from(metadata.num_rows()).context(UNREADABLE)?)?;
@@ -53,16 +81,19 @@ pub fn rows(path: &Path, table: &Table, needed: &[usize]) -> Result<Vec<Row>> {
         let fields = metadata.schema().get_fields().iter().filter(|field| is_needed(field)).cloned().collect();
         let projection = Type::group_type_builder(metadata.schema().name()).with_fields(fields).build()?;
 
-        let (mut rows, mut bytes) = (Vec::new(), 0);
+        let (mut rows, mut bytes) = (0, 0);
         for (number, record) in (1..).zip(reader.get_row_iter(Some(projection)).context(UNREADABLE)?) {
             let mut row = Row { place: Place::Row(number), cells: Vec::new() };
             bytes += add_cells(table, &mut row, "", record.context(UNREADABLE).context(Place::Row(number))?);
             check_size(bytes as u64)?;
             check_row_count(number)?;
-            rows.push(row);
+            rows = number;
+            if visit(row).is_break() {
+                return Ok(true);
+            }
         }
-        ensure!(rows.len() as i64 == metadata.num_rows(), UNREADABLE);
-        Ok(rows)
+        ensure!(rows as i64 == metadata.num_rows(), UNREADABLE);
+        Ok(false)
     })
 }
 
@@ -95,23 +126,7 @@ fn add_cells(table: &Table, row: &mut Row, parent: &str, record: record::Row) ->
     bytes
 }
 
-/// The library panics on some damaged files, and recurses as deep as the schema goes. So it gets a thread of its own
-/// with a large stack, whose panics become errors and print nothing.
 fn with_reader<T: Send>(path: &Path, read: impl FnOnce(&dyn FileReader) -> Result<T> + Send) -> Result<T> {
-    const THREAD: &str = "parquet reader";
-    static SILENCE: Once = Once::new();
-    SILENCE.call_once(|| {
-        let report = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| {
-            if thread::current().name() != Some(THREAD) {
-                report(panic);
-            }
-        }));
-    });
     let file = File::open(path).context("cannot read the file")?;
-    thread::scope(|scope| {
-        let builder = thread::Builder::new().name(THREAD.into()).stack_size(64 << 20);
-        let reading = builder.spawn_scoped(scope, || read(&SerializedFileReader::new(file).context(UNREADABLE)?))?;
-        reading.join().unwrap_or_else(|_| Err(anyhow!(UNREADABLE)))
-    })
+    guarded::run(UNREADABLE, || read(&SerializedFileReader::new(file).context(UNREADABLE)?))
 }

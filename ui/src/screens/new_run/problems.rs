@@ -6,10 +6,12 @@ use crate::task::{Derived, Fallible, Task, finished, worded};
 use crate::theme::{self, BODY, SMALL, palette};
 use crate::widgets::{self, paint_text, vote_bar};
 use crate::{text, words};
-use anyhow::Result;
-use eframe::egui::{Button, Role, Sense, Ui, WidgetInfo, vec2};
+use anyhow::{Context, Result};
+use eframe::egui::{Button, CollapsingHeader, Role, Sense, Ui, WidgetInfo, vec2};
+use serde::Deserialize;
 use std::path::{Path, PathBuf};
 use uopsd_core::problems::{self, Columns, Location, NAMED_SETS, Problem};
+use uopsd_core::{prompt, settings::Settings};
 
 const PREVIEWED: usize = 4;
 
@@ -17,7 +19,14 @@ struct Sample {
     first: Vec<Problem>,
     count: usize,
     with_gold: usize,
+    reading: Reading,
+}
+
+/// As `uopsd problems --summary` reports it.
+#[derive(Deserialize)]
+struct Reading {
     used: Columns,
+    unused: Vec<String>,
 }
 
 struct Preview {
@@ -39,7 +48,9 @@ impl ProblemChoice {
         self.typed = source.display().to_string();
         if self.typed.trim() != form.text("problems") {
             // They were another file's.
-            ["problem_column", "answer_column", "solution_column"].into_iter().for_each(|key| form.set(key, ""));
+            for key in ["problem_column", "answer_column", "solution_column", "choices_column"] {
+                form.set(key, "");
+            }
             form.set("problems", self.typed.trim());
         }
     }
@@ -54,14 +65,16 @@ impl ProblemChoice {
         let settings = &form.settings;
         let Some(source) = settings.problems.clone() else { return Some("Choose the problems to train on.") };
         let (cli, columns) = (cli.clone(), settings.columns());
-        let Some(preview) =
-            self.preview.of(ui, &(source, columns), move |(source, columns)| Preview::of(&cli, &source, &columns))
+        let flags = reading_flags(settings);
+        let Some(preview) = self
+            .preview
+            .of(ui, &(source, columns), move |(source, columns)| Preview::of(&cli, &source, &columns, &flags))
         else {
             ui.weak("Reading the problems…");
             return Some("The problems are being read.");
         };
         match &preview.sample {
-            Ok(sample) => sample.show(ui),
+            Ok(sample) => sample.show(ui, settings),
             Err(error) => widgets::mistake(ui, error),
         }
         preview.choose_columns(ui, form);
@@ -81,7 +94,7 @@ impl ProblemChoice {
 
     fn source(&mut self, ui: &mut Ui, form: &mut Form) -> eframe::egui::Response {
         let text = widgets::text_box(&mut self.typed)
-            .hint_text("JSONL, JSON, CSV, TSV, Parquet or text; answers are optional");
+            .hint_text("JSONL, JSON, CSV, Excel, Parquet or text; answers are optional");
         let response = ui.add(text.desired_width(ui.available_width() - 236.0));
         let mut chosen = response.lost_focus().then(|| self.typed.clone());
         if ui.add_enabled(self.choosing.is_none(), Button::new("Choose a file…")).clicked() {
@@ -102,33 +115,36 @@ impl ProblemChoice {
     }
 }
 
+/// The flags that say how a file is read.
+fn reading_flags(settings: &Settings) -> Vec<String> {
+    let mut flags = settings.flags_from(&Settings::default());
+    let is_for_reading = |name: &str| name.ends_with("-column") || name.ends_with("-prompt") || name == "--labels";
+    flags.retain(|flag| flag.split_once('=').is_some_and(|(name, _)| is_for_reading(name)));
+    flags
+}
+
 impl Preview {
-    fn of(cli: &Cli, source: &Path, columns: &Columns) -> Self {
+    fn of(cli: &Cli, source: &Path, columns: &Columns, flags: &[String]) -> Self {
         let mut names = Vec::new();
         let mut read = || -> Result<Sample> {
-            let (mut all, used) = match Location::of(source)? {
+            let (mut all, reading) = match Location::of(source)? {
                 Location::File(path) => {
                     let file = problems::read(&path, columns)
                         .inspect_err(|_| names = problems::columns_of(&path).unwrap_or_default())?;
                     names = file.columns;
-                    (file.problems, file.used)
+                    (file.problems, Reading { used: file.used, unused: file.unused })
                 }
                 // Only the command line downloads.
                 Location::Hub { .. } => {
-                    let flags = [
-                        ("problem", &columns.problem[..]),
-                        ("answer", columns.answer.as_slice()),
-                        ("solution", columns.solution.as_slice()),
-                    ];
                     let mut arguments = arguments!["problems", source];
-                    arguments.extend(flags.iter().flat_map(|(kind, names)| {
-                        names.iter().map(move |name| format!("--{kind}-column={name}").into())
-                    }));
-                    (cli.report::<Problem>(&arguments)?, Columns::default())
+                    arguments.extend(flags.iter().map(Into::into));
+                    let all = cli.report::<Problem>(&arguments)?;
+                    arguments.push("--summary".into());
+                    (all, cli.report(&arguments)?.pop().context("uopsd reported no summary")?)
                 }
             };
             let (count, with_gold) = (all.len(), all.iter().filter(|problem| problem.gold.is_some()).count());
-            Ok(Sample { first: all.drain(..count.min(PREVIEWED)).collect(), count, with_gold, used })
+            Ok(Sample { first: all.drain(..count.min(PREVIEWED)).collect(), count, with_gold, reading })
         };
         let sample = worded(read());
         Self { columns: names, sample }
@@ -138,7 +154,7 @@ impl Preview {
         if self.columns.len() < 2 && self.sample.is_ok() || self.columns.is_empty() {
             return;
         }
-        let used = self.sample.as_ref().map(|sample| sample.used.clone()).unwrap_or_default();
+        let used = self.sample.as_ref().map(|sample| sample.reading.used.clone()).unwrap_or_default();
         let found = [Some(used.problem.join(" + ")).filter(|names| !names.is_empty()), used.answer, used.solution];
         ui.columns(3, |places| {
             for ((ui, key), found) in
@@ -173,7 +189,7 @@ impl Preview {
 }
 
 impl Sample {
-    fn show(&self, ui: &mut Ui) {
+    fn show(&self, ui: &mut Ui, settings: &Settings) {
         let colours = palette(ui);
         let answers = match self.with_gold {
             0 => "none with an answer".into(),
@@ -198,6 +214,12 @@ impl Sample {
                 }
                 response.widget_info(|| WidgetInfo::labeled(Role::Label, true, &problem.problem));
             }
+        });
+        if !self.reading.unused.is_empty() {
+            widgets::hint(ui, format!("Columns that are not used: {:.400}", self.reading.unused.join(", ")));
+        }
+        CollapsingHeader::new("Show the prompt").show(ui, |ui| {
+            widgets::code(ui, "The first problem's prompt", &prompt::student(settings, &self.first[0]).to_string());
         });
     }
 }
