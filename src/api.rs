@@ -65,6 +65,7 @@ pub fn sample_on(
     let rank = adapter.as_ref().map_or(0, |adapter| adapter.rank);
     let workload = Workload { forces_answers: false, ..Workload::of_sampling(settings, rank, sampling) };
     let plan = Plan::new(&config, &workload, &device.info, settings.memory)?;
+    plan.remark().into_iter().for_each(|remark| engine.notify(remark));
     let decoder = Decoder::of(&source, device, settings.weights, plan.positions)?;
     let lora = adapter.map(|adapter| Lora::upload(device, &config, &adapter));
 

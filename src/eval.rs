@@ -11,6 +11,7 @@ use uopsd_core::run::{EvalRecord, Phase, Round};
 /// Evaluates the base model as step 0, and the experiment's adapter as step 1.
 pub fn run(experiment: &Experiment, monitor: &Monitor) -> Result<()> {
     monitor.supervise(|engine| {
+        experiment.plan.remark().into_iter().for_each(|remark| engine.notify(remark));
         let decoder = load_decoder(experiment, engine, monitor)?;
         let base = Policy { engine, experiment, decoder: &decoder, lora: None };
         evaluate(base, 0, monitor)?;

@@ -32,6 +32,16 @@ pub fn fill<'a>(template: &'a str, value_of: impl Fn(&str) -> &'a str) -> String
     pieces(template).into_iter().map(text_of).collect()
 }
 
+/// `template` with the names of columns doubled into text, which is what they were before 0.3.0.
+pub fn without_columns(template: &str) -> String {
+    let written = |piece| match piece {
+        Piece::Placeholder(name @ (PROBLEM | SOLUTION)) => format!("{{{name}}}"),
+        Piece::Placeholder(name) => format!("{{{{{name}}}}}"),
+        Piece::Text(text) => text.into(),
+    };
+    pieces(template).into_iter().map(written).collect()
+}
+
 fn pieces(template: &str) -> Vec<Piece<'_>> {
     static BRACED: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\{[\p{L}_](?:[\w. -]*\w)?\}").expect("valid"));
     let (mut pieces, mut done) = (Vec::new(), 0);

@@ -13,7 +13,7 @@ fn hex(hash: u64) -> String {
 impl Experiment {
     /// The same for an evaluation that would give the same result, as long as the model's files stay.
     pub fn identity(&self) -> Result<String> {
-        Ok(hex(xxh3_64(&serde_json::to_vec(&(&self.settings, self.problem_hashes()?, self.adapter_hash()))?)))
+        Ok(hex(xxh3_64(&serde_json::to_vec(&(&self.settings, self.problem_hashes(true)?, self.adapter_hash()))?)))
     }
 
     pub(crate) fn record_inputs(&self, writer: &RunWriter) -> Result<()> {
@@ -22,7 +22,7 @@ impl Experiment {
         }
         let inputs = Inputs {
             model: self.source.fingerprint()?,
-            problems: self.problem_hashes()?,
+            problems: self.problem_hashes(true)?,
             adapter: self.adapter_hash(),
             extractor: self.extractor.is_some(),
             clock: Some(self.clock.to_string()),
@@ -38,9 +38,18 @@ impl Experiment {
             "a run keeps the answer extractor that it began with, so only the program that began it can resume it"
         );
         let changed = |what: &str| format!("{what} has changed since this run began; restore it, or start a new run");
-        let (problems, sets) = (self.problem_hashes()?, [&self.data.training].into_iter().chain(&self.data.evaluation));
+        // Before 0.3.0, which also added the clock, a problem was only its text, its gold and its solution.
+        let is_current = began_with.clock.is_some();
+        let (problems, sets) =
+            (self.problem_hashes(is_current)?, [&self.data.training].into_iter().chain(&self.data.evaluation));
         ensure!(problems.len() == began_with.problems.len(), changed("the list of evaluation files"));
         for ((now, then), set) in problems.iter().zip(&began_with.problems).zip(sets) {
+            ensure!(
+                now == then || is_current,
+                "{} has changed since this run began, or has parts that its release did not read, such as choices; \
+                 restore it, or go on in a new run with --adapter",
+                set.name
+            );
             ensure!(now == then, changed(&set.name));
         }
         ensure!(self.adapter_hash() == began_with.adapter, changed("the adapter"));
@@ -48,12 +57,15 @@ impl Experiment {
         Ok(())
     }
 
-    fn problem_hashes(&self) -> Result<Vec<String>> {
+    fn problem_hashes(&self, with_extras: bool) -> Result<Vec<String>> {
         let hash_of = |set: &super::ProblemSet| {
             let mut hasher = Xxh3::new();
             for problem in &set.problems {
                 serde_json::to_writer(&mut hasher, &(&problem.problem, &problem.gold, &problem.solution))?;
-                problem.extras().map_or(Ok(()), |extras| serde_json::to_writer(&mut hasher, &extras))?;
+                problem
+                    .extras()
+                    .filter(|_| with_extras)
+                    .map_or(Ok(()), |extras| serde_json::to_writer(&mut hasher, &extras))?;
             }
             Ok(hex(hasher.digest()))
         };

@@ -136,6 +136,10 @@ impl Engine {
         self.tuning_watcher.iter().try_for_each(|watcher| watcher(is_tuning))
     }
 
+    pub fn notify(&self, text: &str) {
+        (self.shared.options.notify)(text);
+    }
+
     pub fn device(&self) -> &Device {
         &self.shared.device
     }

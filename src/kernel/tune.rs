@@ -121,7 +121,7 @@ impl Engine {
             return Ok(Some(choice));
         }
         if !std::mem::replace(&mut self.shared.choices.lock().unwrap().has_tuned, true) {
-            (self.shared.options.notify)("Checking and timing shaders as they are first used; later runs skip this.");
+            self.notify("Checking and timing shaders as they are first used; later runs skip this.");
         }
         self.tell_of_tuning(true)?;
         let tuned = Engine { recording: None, observer: None, forced: None, ..self.clone() }.tune(kernel)?;
@@ -215,9 +215,7 @@ impl Engine {
     }
 
     fn unless_it_fails<T>(&self, kernel: &dyn Kernel, variant: Variant, result: Result<T>) -> Option<T> {
-        result
-            .map_err(|error| (self.shared.options.notify)(&format!("Not using {kernel:?}, {variant}: {error:#}")))
-            .ok()
+        result.map_err(|error| self.notify(&format!("Not using {kernel:?}, {variant}: {error:#}"))).ok()
     }
 
     /// Short runs are repeated within one graph, as launching them one by one would time the host.

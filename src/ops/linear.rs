@@ -137,7 +137,8 @@ impl Kernel for Linear {
     fn variants(&self, features: &Features) -> Vec<Variant> {
         let widest = features.widest_subgroup;
         let rows = self.rows.min(64);
-        let mut variants = vec![Variant::new(Direct, 64, rows, 256)];
+        let direct_lanes = if rows <= 8 { 32 } else { 64 };
+        let mut variants = vec![Variant::new(Direct, direct_lanes, rows, 4 * direct_lanes)];
         variants.extend((self.rows == MANY_ROWS).then_some(Variant::new(Library, 64, 8, 256)));
         if rows <= 8 {
             variants.extend([Variant::new(Tiled, 32, rows, 4), Variant::new(Subgroup, 64, rows, 8)]);

@@ -108,6 +108,11 @@ impl Plan {
         let planner = Planner { config, device, is_budget_given: memory.is_some() };
         planner.plan(workload, budget).or_else(|_| planner.plan(workload, planner.least_budget(workload))).ok()
     }
+
+    /// For the commands that do not print the plan.
+    pub fn remark(&self) -> Option<&'static str> {
+        self.is_kv_cache_narrowed.then_some("The KV cache is int8, as f16 would limit the batch.")
+    }
 }
 
 impl Planner<'_> {

@@ -12,9 +12,9 @@ use std::time::Instant;
 const ARITHMETIC_BOUND: f64 = 4.0;
 /// The host's drafting and bookkeeping between two passes, for each sequence.
 const HOST_SECONDS: f64 = 5e-6;
-/// Each probe is repeated for this long, or this many times.
-const PROBE_SECONDS: f64 = 0.25;
-const PROBE_REPEATS: usize = 5;
+/// The probes are repeated for this long, or this many times.
+const PROBE_SECONDS: f64 = 8.0;
+const MOST_ROUNDS: usize = 5;
 
 /// The default is a device on which rows cost nothing.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -48,30 +48,37 @@ impl CostModel {
         round_trip_seconds: Option<f64>,
         mut run: impl FnMut(&Batch) -> Result<()>,
     ) -> Result<Self> {
-        let mut time = |sequences: usize, rows: usize, earlier: usize| {
-            let batch = probe(limits, sequences, rows, earlier);
-            // The first run compiles and records.
-            run(&batch)?;
-            best_seconds(|| run(&batch))
-        };
-        let mut passes: Vec<(usize, f64)> = Vec::new();
+        let mut probes: Vec<(Batch, f64)> = Vec::new();
         let most_rows = limits.decode_rows.min(limits.sequences * limits.longest);
         for rows in ROW_BUCKETS.into_iter().filter(|&rows| rows <= most_rows) {
-            passes.push((rows, time(rows.min(limits.sequences), rows, 0)?));
-            if passes[passes.len() - 1].1 > ARITHMETIC_BOUND * passes[0].1 {
+            let batch = probe(limits, rows.min(limits.sequences), rows, 0);
+            // The first run compiles and records.
+            run(&batch)?;
+            let seconds = seconds_of(|| run(&batch))?;
+            probes.push((batch, seconds));
+            if seconds > ARITHMETIC_BOUND * probes[0].1 {
                 break;
             }
         }
-        // Noise only ever adds time, and fewer rows cannot cost more.
-        (1..passes.len()).rev().for_each(|index| passes[index - 1].1 = passes[index - 1].1.min(passes[index].1));
-
         let (sequences, context) = (limits.sequences.min(8), Self::probed_context(limits));
         let each = (limits.decode_rows / sequences).min(4).min(context);
-        let mut for_each_cached = |each: usize| {
-            let [short, long] = [0, context - each].map(|earlier| time(sequences, sequences * each, earlier));
-            anyhow::Ok((long? - short?).max(0.0) / (sequences * context) as f64)
-        };
-        let (alone, together) = (for_each_cached(1)?, for_each_cached(each)?);
+        for (each, earlier) in [(1, 0), (1, context - 1), (each, 0), (each, context - each)] {
+            probes.push((probe(limits, sequences, sequences * each, earlier), f64::INFINITY));
+        }
+        // In turns, so that a moment's disturbance does not fall on one size alone.
+        let began = Instant::now();
+        for _ in (0..MOST_ROUNDS).take_while(|&round| round < 2 || began.elapsed().as_secs_f64() < PROBE_SECONDS) {
+            for (batch, best) in &mut probes {
+                *best = best.min(seconds_of(|| run(batch))?);
+            }
+        }
+
+        let mut passes = Vec::from_iter(probes.iter().map(|(batch, seconds)| (batch.tokens.len(), *seconds)));
+        let attention = passes.split_off(passes.len() - 4);
+        // Noise only ever adds time, and fewer rows cannot cost more.
+        (1..passes.len()).rev().for_each(|index| passes[index - 1].1 = passes[index - 1].1.min(passes[index].1));
+        let [alone, together] =
+            [0, 2].map(|short| (attention[short + 1].1 - attention[short].1).max(0.0) / (sequences * context) as f64);
         let attend_seconds = ((together - alone) / (each - 1).max(1) as f64).clamp(0.0, alone);
         Ok(Self { passes, read_seconds: alone - attend_seconds, attend_seconds, round_trip_seconds })
     }
@@ -130,17 +137,9 @@ impl CostModel {
     }
 }
 
-pub(super) fn best_seconds(mut work: impl FnMut() -> Result<()>) -> Result<f64> {
-    let (began, mut best) = (Instant::now(), f64::INFINITY);
-    for repeat in 0..PROBE_REPEATS {
-        if repeat >= 2 && began.elapsed().as_secs_f64() > PROBE_SECONDS {
-            break;
-        }
-        let started = Instant::now();
-        work()?;
-        best = best.min(started.elapsed().as_secs_f64());
-    }
-    Ok(best)
+pub(super) fn seconds_of(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let started = Instant::now();
+    work().map(|()| started.elapsed().as_secs_f64())
 }
 
 /// `rows` spread over `sequences`, each of which has `earlier` tokens in the cache.

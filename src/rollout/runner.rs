@@ -4,7 +4,7 @@
 
 use super::Sampler;
 use super::batch::Batch;
-use super::costs::{CostModel, best_seconds};
+use super::costs::{CostModel, seconds_of};
 use crate::device::{Readback, Table};
 use crate::kernel::{Engine, Program, ScratchPool};
 use crate::model::decoder::Pass;
@@ -63,8 +63,10 @@ impl<'a> Runner<'a> {
         let batches = (limits.sequences, limits.decode_rows, CostModel::probed_context(limits));
         let costs = engine.measured_once(format!("decoding {model:?} as {formats:?} in {batches:?}"), || {
             let table = Table::new(device, vec![0_u32; 4]);
-            let round_trip = device.gpu.is_some().then(|| best_seconds(|| table.read(device).wait().map(drop)));
-            CostModel::measure(limits, round_trip.transpose()?, |batch| self.decode(batch)?.wait().map(drop))
+            let trips =
+                (0..5).map(|_| seconds_of(|| table.read(device).wait().map(drop))).collect::<Result<Vec<_>>>()?;
+            let round_trip = trips.into_iter().reduce(f64::min).filter(|_| device.gpu.is_some());
+            CostModel::measure(limits, round_trip, |batch| self.decode(batch)?.wait().map(drop))
         });
         self.cached_tokens_read = 0;
         costs

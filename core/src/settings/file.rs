@@ -1,7 +1,7 @@
 //! Settings as a flat TOML file.
 
 use super::{Input, KvCacheChoice, Preset, Settings, name_of};
-use crate::text;
+use crate::{placeholders, text};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 use std::path::Path;
@@ -17,9 +17,18 @@ impl Settings {
     pub fn from_run_config(path: &Path) -> Result<Self> {
         let earlier =
             Self { force_answers: false, adaptive_rollouts: false, kv_cache: KvCacheChoice::F16, ..Self::default() };
-        let text = text::read(path)?;
-        (text.parse().map_err(Into::into).and_then(|given| earlier.overridden_by(given)))
-            .with_context(|| format!("in {}", path.display()))
+        let read = || {
+            let given: toml::Table = text::read(path)?.parse()?;
+            let is_earlier = !given.contains_key("force_answers");
+            let mut settings = earlier.overridden_by(given)?;
+            for prompt in
+                [&mut settings.student_prompt, &mut settings.teacher_prompt].into_iter().filter(|_| is_earlier)
+            {
+                *prompt = placeholders::without_columns(prompt);
+            }
+            anyhow::Ok(settings)
+        };
+        read().with_context(|| format!("in {}", path.display()))
     }
 
     /// Whether a config gives `key` a value of its own.
@@ -77,6 +86,20 @@ mod tests {
             let expected = Settings { alpha: 8.0, eval_problems: vec!["a.jsonl".into()], ..used.settings() };
             assert_eq!(Settings::from_toml(text, given).unwrap(), expected);
         }
+    }
+
+    #[test]
+    fn an_earlier_run_keeps_its_behaviour() {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, "student_prompt = '{problem} Reply as {letter}.'").unwrap();
+        let settings = Settings::from_run_config(file.path()).unwrap();
+        assert_eq!(
+            (settings.force_answers, settings.adaptive_rollouts, settings.kv_cache),
+            (false, false, KvCacheChoice::F16)
+        );
+        assert_eq!(placeholders::fill(&settings.student_prompt, |_| "X"), "X Reply as {letter}.");
+        std::fs::write(&file, toml::to_string(&settings).unwrap()).unwrap();
+        assert_eq!(Settings::from_run_config(file.path()).unwrap(), settings);
     }
 
     #[test]
