@@ -58,9 +58,10 @@ pub fn settings_of(
 /// Says which checkpoint `adapter` is, and refuses a `model` that is not its base unless that `may_differ`.
 pub fn check(model: &str, adapter: Option<&AdapterSource>, may_differ: bool) -> Result<()> {
     let source = Source::new(model)?;
-    if source.export_manifest().is_some_and(|manifest| manifest.needs_f32) {
-        note("uopsd rounds this f32 export to bf16, which loses much of its adapter. Give it the run instead.");
-    }
+    ensure!(
+        !source.export_manifest().is_some_and(|manifest| manifest.needs_f32),
+        "{model} is an f32 export, and rounding it to bf16 would lose much of its adapter; give the run or the adapter instead"
+    );
     let Some(adapter) = adapter else { return Ok(()) };
     if let Some((_, choice)) = &adapter.run {
         note(&choice.reason);

@@ -38,7 +38,7 @@ pub fn activate(engine: &Engine, activation: Activation, x: &Tensor<2>, factor: 
         return Ok(Operand { values: x.clone(), low: None });
     }
     let [rows, x_width] = x.dims();
-    let Some(choice) = engine.choose(&Activate { kind, adapted: factor.is_some(), few_rows: rows <= FEW_ROWS })? else {
+    let Some(choice) = engine.choose(&Activate::for_shape(kind, factor.is_some(), rows))? else {
         let in_chunks = || joined(Rows::chunks_of(x), |rows| plain(activation, rows.of(x)));
         let values = if kind == Kind::Identity { x.clone() } else { in_chunks() };
         return Ok(Operand { low: factor.map(|factor| values.clone().matmul(factor.clone().transpose())), values });
@@ -157,6 +157,9 @@ impl Activation<'_> {
 
 /// Up to here a GPU is better filled with one row to a workgroup.
 const FEW_ROWS: usize = 64;
+/// With an adapter, a tile of eight rows would be mostly padding up to here.
+const FEWEST_ROWS: usize = 8;
+const MANY_ROWS: usize = 512;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Kind {
@@ -169,10 +172,20 @@ enum Kind {
 pub struct Activate {
     kind: Kind,
     adapted: bool,
-    few_rows: bool,
+    /// `FEWEST_ROWS`, `FEW_ROWS` or `MANY_ROWS`.
+    rows: usize,
 }
 
 impl Activate {
+    fn for_shape(kind: Kind, adapted: bool, rows: usize) -> Self {
+        let class = Self::classes(adapted).iter().find(|&&class| rows <= class);
+        Self { kind, adapted, rows: class.copied().unwrap_or(MANY_ROWS) }
+    }
+
+    fn classes(adapted: bool) -> &'static [usize] {
+        if adapted { &[FEWEST_ROWS, FEW_ROWS, MANY_ROWS] } else { &[FEW_ROWS, MANY_ROWS] }
+    }
+
     pub fn regimes() -> impl Iterator<Item = Self> {
         let kinds = [
             (Kind::Identity, true),
@@ -181,24 +194,30 @@ impl Activate {
             (Kind::Swiglu, true),
             (Kind::Swiglu, false),
         ];
-        kinds.into_iter().flat_map(|(kind, adapted)| [true, false].map(|few_rows| Self { kind, adapted, few_rows }))
+        kinds
+            .into_iter()
+            .flat_map(|(kind, adapted)| Self::classes(adapted).iter().map(move |&rows| Self { kind, adapted, rows }))
     }
 }
 
 impl Kernel for Activate {
     fn variants(&self, _: &Features) -> Vec<Variant> {
         let variant = |family, lanes, rows| Variant::new(family, lanes, rows, RANK_ALIGNMENT);
-        match (self.adapted, self.few_rows) {
+        match (self.adapted, self.rows) {
             (false, _) => vec![variant(Direct, 8, 1), variant(Direct, 64, 1), variant(Subgroup, 128, 1)],
-            (true, true) => vec![variant(Direct, 8, 8), variant(Direct, 64, 1), variant(Subgroup, 256, 1)],
-            (true, false) => vec![variant(Direct, 8, 8), variant(Direct, 32, 4), variant(Subgroup, 64, 4)],
+            (true, FEWEST_ROWS) => vec![variant(Direct, 8, 2), variant(Direct, 64, 1), variant(Subgroup, 256, 1)],
+            (true, FEW_ROWS) => vec![variant(Direct, 8, 8), variant(Direct, 64, 1), variant(Subgroup, 256, 1)],
+            (true, _) => vec![variant(Direct, 8, 8), variant(Direct, 32, 4), variant(Subgroup, 64, 4)],
         }
     }
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
         let mut inputs = Inputs::new(engine, size);
-        let rows =
-            if self.few_rows { inputs.count(19, |_| 32) } else { FEW_ROWS + inputs.count(19, |scale| 128 * scale) };
+        let rows = match self.rows {
+            FEWEST_ROWS => inputs.count(7, |_| 4),
+            FEW_ROWS => usize::from(self.adapted) * FEWEST_ROWS + inputs.count(19, |_| 24),
+            _ => FEW_ROWS + inputs.count(19, |scale| 128 * scale),
+        };
         let width = ALIGNMENT * inputs.count(35, |_| 32);
         let (kind, norm) = (self.kind, Norm::random(&mut inputs, [1, width]));
         let x = inputs.extreme_rows([rows, if kind == Kind::Swiglu { 2 * width } else { width }]);
