@@ -45,7 +45,7 @@ fn main() -> Result<()> {
     let prompt_tokens = requests.iter().map(|request| request.prompt.len()).max().unwrap_or(1);
     let sampling = SamplingLoad { prompts: PROBLEMS, rollouts: 1, prompt_tokens, new_tokens: NEW_TOKENS };
     let plan = Plan::new(&config, &Workload::of_sampling(&settings, 0, sampling), &device.info, None)?;
-    let load = |format| Decoder::load(device, &config, &source.checkpoint()?, format, plan.positions);
+    let load = |format| Decoder::load(device, &config, &source.tensors()?, format, plan.positions);
     let (bf16, int8) = (load(WeightFormat::Bf16)?, load(WeightFormat::Int8)?);
 
     let sampler = Sampler {

@@ -167,7 +167,13 @@ def test_an_adapter_that_peft_made(tmp_path, options, device):
 
 
 @on_both
-@pytest.mark.parametrize("flags", [{}, {"clip": 0.05, "teacher_ema": 0.9, "targets": 2, "loss_temperature": 1.1}])
+@pytest.mark.parametrize(
+    "flags",
+    [
+        {"speculative_tokens": 3},
+        {"clip": 0.05, "teacher_ema": 0.9, "targets": 2, "loss_temperature": 1.1, "adaptive_rollouts": "true"},
+    ],
+)
 def test_the_demo_passes_the_audit(tmp_path, monkeypatch, flags, device):
     uopsd("demo", out=tmp_path, device=device, checkpoint_every=1, eval_samples=1, **flags)
     assert_audit_passes(tmp_path, monkeypatch)
@@ -193,9 +199,42 @@ def test_smollm2_trains_on_addsub(tmp_path, monkeypatch):
         "rollouts": 4,
         "max_new_tokens": 96,
         "threshold": 0,
+        "force_answers": "true",
+        "speculative_tokens": 3,
         "checkpoint_every": 1,
         "lr": 2e-4,
     }
     problems = DATA / "problems/addsub.jsonl"
     uopsd("train", ROOT / "examples/smollm2.toml", model=SMOL, problems=problems, out=tmp_path, device=SHADERS, **flags)
     assert_audit_passes(tmp_path, monkeypatch)
+
+
+@pytest.mark.parametrize("labels", [[], ["red", "blue", "light green"]])
+def test_a_forced_answer_is_greedy_or_the_likeliest_label(tmp_path, labels):
+    question = "What colour is the sky on a clear day?"
+    (tmp_path / "problems.jsonl").write_text(json.dumps({"problem": question}))
+    flags = {"steps": 1, "problems_per_step": 1, "rollouts": 3, "max_new_tokens": 4, "student_prompt": "{problem}"}
+    flags |= {"labels": ",".join(labels)} if labels else {}
+    uopsd("train", model=SMOL, problems=tmp_path / "problems.jsonl", out=tmp_path / "run", device="cpu", **flags)
+    rollouts = json.loads((tmp_path / "run/votes/step-000001.jsonl").read_text())["rollouts"]
+    model, tokenizer = (
+        AutoModelForCausalLM.from_pretrained(SMOL, dtype=torch.float32),
+        AutoTokenizer.from_pretrained(SMOL),
+    )
+    cue = "\n\nThe final answer is $\\boxed{"
+
+    def score(before, text):
+        tokens = tokenizer.encode(text, add_special_tokens=False)
+        table = model(torch.tensor([before + tokens[:-1]])).logits[0, -len(tokens) :].log_softmax(-1)
+        return table[range(len(tokens)), tokens].sum().item()
+
+    forced = [rollout for rollout in rollouts if rollout["forced"] and not rollout["finished"]]
+    assert forced
+    for rollout in forced:
+        before = prompt_ids(tokenizer, question) + rollout["tokens"]
+        if labels:
+            assert rollout["answer"] == max(labels, key=lambda label: score(before, f"{cue}{label}}}"))
+        else:
+            cued = torch.tensor([before + tokenizer.encode(cue, add_special_tokens=False)])
+            greedy = model.generate(cued, do_sample=False, max_new_tokens=20)[0, len(before) :]
+            assert tokenizer.decode(greedy).startswith(rollout["closing"])

@@ -4,7 +4,7 @@ pub mod peaks;
 pub mod profile;
 pub mod replay;
 
-use crate::formats::checkpoint::Checkpoint;
+use crate::formats::tensors::TensorFiles;
 use crate::kernel::Engine;
 use crate::model::{adapter::Adapter, config::ModelConfig, decoder::Decoder, layer::LayerCosts};
 use crate::ops::{head::Objective, kl::Divergence, weight::packed_bytes};
@@ -88,11 +88,11 @@ impl Shape {
 }
 
 impl Bench {
-    /// `checkpoint` is only asked for once the plan fits.
+    /// `tensors` is only asked for once the plan fits.
     pub fn new(
         engine: &Engine,
         config: &ModelConfig,
-        checkpoint: impl FnOnce() -> Result<Checkpoint>,
+        tensors: impl FnOnce() -> Result<TensorFiles>,
         settings: Settings,
         shape: Shape,
     ) -> Result<Self> {
@@ -104,7 +104,7 @@ impl Bench {
             config.context
         );
         let plan = Plan::new(config, &shape.workload(&settings), &device.info, settings.memory)?;
-        let decoder = Decoder::load(device, config, &checkpoint()?, settings.weights, plan.positions)?;
+        let decoder = Decoder::load(device, config, &tensors()?, settings.weights, plan.positions)?;
         let adapter =
             Adapter::new(config, settings.rank, settings.alpha, &mut generator(settings.seed, Purpose::Adapter, 0, 0));
         Ok(Self { learner: Learner::new(device, config, adapter, &settings), plan, shape, settings, decoder })

@@ -76,7 +76,7 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     ensure!(gpu.is_some() || !is_profiled, "--profile times shaders, and the CPU runs none");
     let peaks = Peaks::measure(&engine)?;
 
-    let mut bench = Bench::new(&engine, &config, || source.checkpoint(), settings.clone(), shape)?;
+    let mut bench = Bench::new(&engine, &config, || source.tensors(), settings.clone(), shape)?;
     let requests = replayed.unwrap_or_else(|| vec![bench.synthetic_request()]);
     let batch: usize = requests.iter().map(|request| request.rollouts).sum();
     bench.sample(&engine, &requests, 2)?;

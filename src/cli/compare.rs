@@ -17,7 +17,7 @@ const NOT_LISTED: [&str; 5] = ["method", "model", "problems", "eval_problems", "
 
 /// One evaluation file of one run, at the last step that was evaluated.
 #[derive(Clone, Default, Serialize)]
-struct Row {
+struct Compared {
     run: String,
     model: String,
     method: String,
@@ -60,7 +60,7 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
         let keys = Settings::declarations().iter().map(|declared| declared.key.as_str()).enumerate();
         let differing =
             keys.filter(|&(at, key)| !NOT_LISTED.contains(&key) && texts.iter().any(|other| other[at] != own[at]));
-        let run = Row {
+        let run = Compared {
             run: path.display().to_string(),
             model: settings.model.clone(),
             method: match folder.kind() {
@@ -69,7 +69,7 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
                 RunKind::Vote => "vote".into(),
             },
             settings: Vec::from_iter(differing.map(|(at, key)| format!("{key}={}", excerpt(&own[at], 24)))).join(" "),
-            ..Row::default()
+            ..Compared::default()
         };
         rows.extend(rows_of(run, &folder.evals()?));
     }
@@ -81,14 +81,14 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     Ok(())
 }
 
-fn rows_of(run: Row, evals: &[EvalRecord]) -> Vec<Row> {
+fn rows_of(run: Compared, evals: &[EvalRecord]) -> Vec<Compared> {
     let base = EvalRecord::at_step(evals, 0);
     // The last step whose evaluation is whole.
     let mut steps = evals.iter().rev().map(|record| EvalRecord::at_step(evals, record.step));
     let Some(last) = steps.find(|records| records.len() == base.len()) else { return vec![run] };
     let row = |(base, record): (&EvalRecord, EvalRecord)| {
         let (interval, change) = (record.intervals.map(|all| all.avg), record.change.map(|all| all.avg));
-        Row {
+        Compared {
             step: Some(record.step),
             problems: Some(record.problems),
             base_avg: Some(base.accuracy.avg),
@@ -110,12 +110,12 @@ fn rows_of(run: Row, evals: &[EvalRecord]) -> Vec<Row> {
     base.iter().zip(last).map(row).collect()
 }
 
-fn text(rows: &[Row]) -> String {
+fn text(rows: &[Compared]) -> String {
     let estimate = |value: Option<f64>, low: Option<f64>, high: Option<f64>| {
         Some(Estimate { value: value?, interval: [low?, high?] })
     };
     let number = |value: Option<f64>| value.map(|value| format!("{value:.1}"));
-    let cells = |row: &Row| {
+    let cells = |row: &Compared| {
         let cells = [
             Some(excerpt(&row.run, 60)),
             Some(row.method.clone()),
@@ -135,7 +135,7 @@ fn text(rows: &[Row]) -> String {
     report::table(&Vec::from_iter([heading.map(String::from).to_vec()].into_iter().chain(rows.iter().map(cells))))
 }
 
-fn csv(rows: Vec<Row>) -> Result<String> {
+fn csv(rows: Vec<Compared>) -> Result<String> {
     let mut writer = csv::Writer::from_writer(Vec::new());
     for mut row in rows {
         // A spreadsheet would run such a name as a formula.

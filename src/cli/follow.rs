@@ -89,7 +89,7 @@ fn summarise(monitor: &Monitor, folder: &RunFolder, output: Output) {
         if is_stopped {
             note(format!("Stopped. Continue with the same command, or: {}", resume_line(folder)));
         } else if records.is_empty() {
-            note("The problems have no answers, so there are votes but no accuracy. `uopsd open` shows them.");
+            note("The problems are unlabelled, so there are votes but no accuracy. `uopsd open` shows them.");
         }
         return;
     }

@@ -14,7 +14,7 @@ pub fn command() -> Command {
         .long("probe")
         .action(ArgAction::SetTrue)
         .help("Take one step, report how the votes fall and how long the run would take, and keep nothing");
-    with_arguments(Command::new("train").about("Train a LoRA adapter on problems that need no answers").arg(probe))
+    with_arguments(Command::new("train").about("Train a LoRA adapter on unlabelled problems").arg(probe))
 }
 
 /// `plan` takes the same ones.

@@ -100,7 +100,7 @@ impl Experiment {
 
     /// Refuses weights that are on this computer and damaged, before a folder is made for the run.
     pub fn check_local_weights(&self) -> Result<()> {
-        if matches!(self.source, Source::Folder(_)) { self.source.checkpoint().map(drop) } else { Ok(()) }
+        if matches!(self.source, Source::Folder(_)) { self.source.tensors().map(drop) } else { Ok(()) }
     }
 }
 

@@ -4,7 +4,7 @@ use super::Progress;
 use super::origin::Origin;
 use super::precision::{Drift, Precision, encode, size_in, sum_of_squares};
 use crate::device::{host_tensor, host_values};
-use crate::formats::checkpoint::{Checkpoint, EMBEDDING, HEAD, blocks, check_finite};
+use crate::formats::tensors::{EMBEDDING, HEAD, TensorFiles, blocks, check_finite};
 use crate::model::layout::{QKV, Stack};
 use anyhow::{Context, Result, ensure};
 use rayon::prelude::*;
@@ -14,7 +14,7 @@ pub struct Weights<'a> {
     pub origin: &'a Origin,
     pub tensors: Vec<Entry>,
     pub has_own_head: bool,
-    checkpoint: Checkpoint,
+    checkpoint: TensorFiles,
     progress: Progress<'a>,
 }
 
@@ -44,7 +44,7 @@ impl<'a> Weights<'a> {
     }
 
     fn list(origin: &'a Origin, progress: Progress<'a>) -> Result<Self> {
-        let (config, checkpoint) = (&origin.config, origin.source.checkpoint()?);
+        let (config, checkpoint) = (&origin.config, origin.source.tensors()?);
         let has_own_head = checkpoint.has_own_head(config)?;
         let mut tensors = Vec::new();
         let mut add = |name: String, shape: &[usize]| tensors.push(Entry { name, shape: shape.to_vec() });

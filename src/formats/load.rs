@@ -1,7 +1,7 @@
-//! From a checkpoint's tensors to a decoder on the device. The checkpoint's names and quirks live here.
+//! From a model's stored tensors to a decoder on the device. Their names and quirks live here.
 
-use super::checkpoint::{Checkpoint, EMBEDDING, HEAD, Rows, check_finite};
 use super::source::Source;
+use super::tensors::{EMBEDDING, HEAD, Rows, TensorFiles, check_finite};
 use crate::device::Device;
 use crate::model::config::ModelConfig;
 use crate::model::layout::{Axis, QKV, Stack};
@@ -15,7 +15,7 @@ use uopsd_core::settings::WeightFormat;
 impl Decoder {
     /// Downloads the weights if need be, and puts them on the device.
     pub fn of(source: &Source, device: &Device, format: WeightFormat, positions: usize) -> Result<Self> {
-        Self::load(device, &source.config()?, &source.checkpoint()?, format, positions)
+        Self::load(device, &source.config()?, &source.tensors()?, format, positions)
             .with_context(|| format!("cannot load the weights of {}", source.name()))
     }
 
@@ -23,13 +23,13 @@ impl Decoder {
     pub fn load(
         device: &Device,
         config: &ModelConfig,
-        checkpoint: &Checkpoint,
+        tensors: &TensorFiles,
         format: WeightFormat,
         positions: usize,
     ) -> Result<Self> {
-        let loader = Loader { device, config, checkpoint, format };
+        let loader = Loader { device, config, tensors, format };
         let table = |name| Stack::new(Axis::flat(config.hidden), &[(name, Axis::flat(config.vocabulary))]);
-        let has_own_head = checkpoint.has_own_head(config)?;
+        let has_own_head = tensors.has_own_head(config)?;
         let decoder = Self {
             embedding: loader.weight("", &table(EMBEDDING))?,
             own_head: has_own_head.then(|| loader.weight("", &table(HEAD))).transpose()?,
@@ -40,7 +40,7 @@ impl Decoder {
             angles: angle_table(device, config.heads, &config.rope_frequencies, positions),
             config: config.clone(),
         };
-        checkpoint.check_all_used()?;
+        tensors.check_all_used()?;
         Ok(decoder)
     }
 }
@@ -48,7 +48,7 @@ impl Decoder {
 struct Loader<'a> {
     device: &'a Device,
     config: &'a ModelConfig,
-    checkpoint: &'a Checkpoint,
+    tensors: &'a TensorFiles,
     format: WeightFormat,
 }
 
@@ -68,7 +68,7 @@ impl Loader<'_> {
     fn weight(&self, prefix: &str, stack: &Stack) -> Result<Weight> {
         let name_of = |part: usize| format!("{prefix}{}.weight", stack.projections[part].name);
         let sources = stack.projections.iter().enumerate().map(|(part, projection)| {
-            self.checkpoint.rows(&name_of(part), &[projection.outputs.size(), stack.inputs.size()])
+            self.tensors.rows(&name_of(part), &[projection.outputs.size(), stack.inputs.size()])
         });
         let (sources, broken_part): (Vec<Rows>, _) = (sources.collect::<Result<_>>()?, OnceLock::new());
         let weight = Weight::build(self.device, stack.shape(), self.format, |place, row| {
@@ -90,7 +90,7 @@ impl Loader<'_> {
         let mut bias = vec![0.0; stack.shape()[0]];
         for projection in &stack.projections {
             let values =
-                self.checkpoint.floats(&format!("{prefix}{}.bias", projection.name), &[projection.outputs.size()])?;
+                self.tensors.floats(&format!("{prefix}{}.bias", projection.name), &[projection.outputs.size()])?;
             projection.outputs.pad(&values, &mut bias[projection.offset..]);
         }
         Ok(self.device.upload(bias, [1, stack.shape()[0]]))
@@ -110,7 +110,7 @@ impl Loader<'_> {
     }
 
     fn gains(&self, prefix: &str, name: &str, axis: Axis) -> Result<Vec<f32>> {
-        self.checkpoint.floats(&format!("{prefix}{name}.weight"), &[axis.size()])
+        self.tensors.floats(&format!("{prefix}{name}.weight"), &[axis.size()])
     }
 
     fn uploaded(&self, rows: &[Vec<f32>], axis: Axis) -> Norm {

@@ -1,8 +1,8 @@
 //! Adapters as PEFT folders. Whatever in one would change the arithmetic is honoured or refused, never ignored.
 
-use super::checkpoint::Checkpoint;
 use super::files::read_json;
 use super::peft_options::refuse_unsupported;
+use super::tensors::TensorFiles;
 use crate::device::{host_tensor, host_values};
 use crate::model::adapter::{Adapter, Factor, factors_of};
 use crate::model::config::ModelConfig;
@@ -22,7 +22,7 @@ pub struct StoredAdapter {
     pub alpha: f64,
     /// Of the modules that it adapts, A and then B.
     pub factors: Vec<Factor>,
-    checkpoint: Checkpoint,
+    checkpoint: TensorFiles,
 }
 
 pub fn save(folder: &Path, config: &ModelConfig, adapter: &Adapter, base_model: &str) -> Result<()> {
@@ -106,7 +106,7 @@ impl StoredAdapter {
             folder.join(WEIGHTS).exists() || !folder.join("adapter_model.bin").exists(),
             "adapter_model.bin is a pickle, which is not read; save the adapter as {WEIGHTS}"
         );
-        let checkpoint = Checkpoint::open(&[folder.join(WEIGHTS)])?;
+        let checkpoint = TensorFiles::open(&[folder.join(WEIGHTS)])?;
         for factor in &factors {
             checkpoint.find(&factor.key(), &factor.shape)?;
         }

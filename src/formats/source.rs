@@ -1,8 +1,8 @@
 //! What `--model` names: a folder, a Hugging Face id, or random weights of a Qwen3's shape.
 
-use super::checkpoint::Checkpoint;
 use super::exported::ExportManifest;
 use super::files::{read_json, read_text};
+use super::tensors::TensorFiles;
 use crate::hub::{HubRepo, Report, is_offline};
 use crate::model::config::ModelConfig;
 use anyhow::{Context, Result, bail, ensure};
@@ -60,11 +60,11 @@ impl Source {
         }
     }
 
-    pub fn checkpoint(&self) -> Result<Checkpoint> {
+    pub fn tensors(&self) -> Result<TensorFiles> {
         if let Self::Random(_) = self {
-            return Ok(Checkpoint::random());
+            return Ok(TensorFiles::random());
         }
-        Checkpoint::open(&self.weight_files(&mut |_| Ok(()))?)
+        TensorFiles::open(&self.weight_files(&mut |_| Ok(()))?)
     }
 
     /// Downloads those that are missing. `report` gets the share done.

@@ -125,15 +125,17 @@ impl Engine {
         if let Some(known) = known {
             return Ok(known);
         }
-        self.tell_of_tuning(true)?;
-        let measured = measure()?;
-        self.tell_of_tuning(false)?;
+        let measured = self.while_autotuning(measure)?;
         self.shared.choices.lock().unwrap().insert_measurement(key, serde_json::to_value(&measured)?);
         Ok(measured)
     }
 
-    pub(super) fn tell_of_tuning(&self, is_tuning: bool) -> Result<()> {
-        self.tuning_watcher.iter().try_for_each(|watcher| watcher(is_tuning))
+    /// Tells the watcher that `work` is autotuning.
+    pub fn while_autotuning<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
+        let tell = |is_tuning| self.tuning_watcher.iter().try_for_each(|watcher| watcher(is_tuning));
+        tell(true)?;
+        let result = work()?;
+        tell(false).map(|()| result)
     }
 
     pub fn notify(&self, text: &str) {

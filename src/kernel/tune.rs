@@ -121,15 +121,14 @@ impl Engine {
             return Ok(Some(choice));
         }
         if !std::mem::replace(&mut self.shared.choices.lock().unwrap().has_tuned, true) {
-            self.notify("Checking and timing shaders as they are first used; later runs skip this.");
+            self.notify("Autotuning: shaders are checked and timed as they are first used. Later runs skip this.");
         }
-        self.tell_of_tuning(true)?;
-        let tuned = Engine { recording: None, observer: None, forced: None, ..self.clone() }.tune(kernel)?;
-        let choice = tuned.choice;
-        self.shared.choices.lock().unwrap().insert(key, tuned);
-        self.device().release_unused()?;
-        self.tell_of_tuning(false)?;
-        Ok(Some(choice))
+        self.while_autotuning(|| {
+            let tuned = Engine { recording: None, observer: None, forced: None, ..self.clone() }.tune(kernel)?;
+            let choice = tuned.choice;
+            self.shared.choices.lock().unwrap().insert(key, tuned);
+            self.device().release_unused().map(|()| Some(choice))
+        })
     }
 
     /// The variants that this device has the features for.

@@ -1,4 +1,4 @@
-//! Where a checkpoint's entries lie on the device. Widths are padded with zeros to what the shaders need, and the
+//! Where a model's stored entries lie on the device. Widths are padded with zeros to what the shaders need, and the
 //! projections that share an input are stacked into one matrix.
 
 use super::config::ModelConfig;
@@ -30,12 +30,12 @@ impl Axis {
         self.blocks * self.padded_block
     }
 
-    /// Where the checkpoint's entry `index` lies.
+    /// Where the stored entry `index` lies.
     pub fn place(&self, index: usize) -> usize {
         index / self.block * self.padded_block + index % self.block
     }
 
-    /// The checkpoint's entry at `place`, or None in the padding.
+    /// The stored entry at `place`, or None in the padding.
     pub fn index_at(&self, place: usize) -> Option<usize> {
         let (block, offset) = (place / self.padded_block, place % self.padded_block);
         (block < self.blocks && offset < self.block).then_some(block * self.block + offset)
@@ -54,7 +54,7 @@ pub const ATTENTION_OUT: usize = 1;
 pub const GATE_UP: usize = 2;
 pub const MLP_OUT: usize = 3;
 
-/// One of a checkpoint's linear modules, within its stack.
+/// One of a model's linear modules, within its stack.
 pub struct Projection {
     /// Its path below the layer.
     pub name: &'static str,

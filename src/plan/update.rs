@@ -1,4 +1,4 @@
-//! How many targets are trained on at once, and how many layers are recomputed for them.
+//! How many targets are trained on at once, and how many layers need gradient checkpointing.
 
 use super::{Shortfall, Sizes};
 use serde::Serialize;

@@ -82,7 +82,7 @@ impl Policy<'_> {
         let mut known: HashMap<String, Vote> = known.into_iter().map(|vote| (vote.id.clone(), vote)).collect();
         let mut votes: Vec<Option<Vote>> = chosen.iter().map(|&index| known.remove(&set.problems[index].id)).collect();
         let mut unstarted = Vec::from_iter((0..chosen.len()).rev().filter(|&position| votes[position].is_none()));
-        let total = unstarted.len();
+        let (total, mut unwritten) = (unstarted.len(), Vec::new());
         if total > 0 {
             self.sampler(params).run(|rollouts| {
                 loop {
@@ -92,14 +92,20 @@ impl Policy<'_> {
                     {
                         poll.start(position, &mut rollouts.scheduler)?;
                     }
-                    let Some(finished) = rollouts.step()? else { return Ok(()) };
+                    let finished = rollouts.step_while(|rollouts| {
+                        for vote in unwritten.drain(..).filter_map(|position: usize| votes[position].as_ref()) {
+                            monitor.writer().map_or(Ok(()), |writer| writer.write_pending(params.round, vote))?;
+                        }
+                        let done =
+                            (total - unstarted.len() - poll.groups.len()) as f64 + rollouts.scheduler.shares_done();
+                        monitor.advance(done / total as f64, Some(rollouts.counts().drawn_tokens))
+                    })?;
+                    let Some(finished) = finished else { return Ok(()) };
                     for id in finished {
                         let Some((position, vote)) = poll.take(id, &mut rollouts.scheduler)? else { continue };
-                        let vote = votes[position].insert(vote);
-                        monitor.writer().map_or(Ok(()), |writer| writer.write_pending(params.round, vote))?;
+                        votes[position] = Some(vote);
+                        unwritten.push(position);
                     }
-                    let done = (total - unstarted.len() - poll.groups.len()) as f64 + rollouts.scheduler.shares_done();
-                    monitor.advance(done / total as f64, Some(rollouts.counts().drawn_tokens))?;
                 }
             })?;
         }

@@ -8,8 +8,8 @@ use anyhow::Result;
 use serde::{Deserialize, Serialize};
 use std::time::Instant;
 
-/// Once a pass takes this many times what one row does, arithmetic is the limit, and larger ones are not timed.
-const ARITHMETIC_BOUND: f64 = 4.0;
+/// Once passes take this many times what one row does, arithmetic is the limit, and larger ones are not timed.
+const ARITHMETIC_BOUND: f64 = 3.0;
 /// The host's drafting and bookkeeping between two passes, for each sequence.
 const HOST_SECONDS: f64 = 5e-6;
 /// The probes are repeated for this long, or this many times.
@@ -42,21 +42,22 @@ impl CostModel {
         1 << (limits.longest - 1).min(512).ilog2()
     }
 
-    /// `run` takes a pass to its end. It may leave anything in the cache.
+    /// `time` runs a pass and gives its seconds. It may leave anything in the cache.
     pub(super) fn measure(
         limits: SamplingLimits,
         round_trip_seconds: Option<f64>,
-        mut run: impl FnMut(&Batch) -> Result<()>,
+        mut time: impl FnMut(&Batch) -> Result<f64>,
     ) -> Result<Self> {
         let mut probes: Vec<(Batch, f64)> = Vec::new();
         let most_rows = limits.decode_rows.min(limits.sequences * limits.longest);
         for rows in ROW_BUCKETS.into_iter().filter(|&rows| rows <= most_rows) {
             let batch = probe(limits, rows.min(limits.sequences), rows, 0);
             // The first run compiles and records.
-            run(&batch)?;
-            let seconds = seconds_of(|| run(&batch))?;
+            time(&batch)?;
+            let seconds = time(&batch)?;
             probes.push((batch, seconds));
-            if seconds > ARITHMETIC_BOUND * probes[0].1 {
+            // Two in a row, as one may have been disturbed.
+            if probes.iter().rev().take(2).all(|probe| probe.1 > ARITHMETIC_BOUND * probes[0].1) {
                 break;
             }
         }
@@ -69,7 +70,7 @@ impl CostModel {
         let began = Instant::now();
         for _ in (0..MOST_ROUNDS).take_while(|&round| round < 2 || began.elapsed().as_secs_f64() < PROBE_SECONDS) {
             for (batch, best) in &mut probes {
-                *best = best.min(seconds_of(|| run(batch))?);
+                *best = best.min(time(batch)?);
             }
         }
 
@@ -88,9 +89,12 @@ impl CostModel {
     pub(super) fn cohort(&self, sequences: usize) -> usize {
         let Some(round_trip) = self.round_trip_seconds else { return sequences };
         let half = sequences.div_ceil(2);
-        // About one draft for each sequence.
-        let [whole, halved] = [sequences, half].map(|count| self.pass_seconds(2 * count));
-        if 2.0 * (halved - round_trip) < whole + HOST_SECONDS * sequences as f64 { half } else { sequences }
+        let pays_with = |rows_each: usize| {
+            let [whole, halved] = [sequences, half].map(|count| self.pass_seconds(rows_each * count));
+            2.0 * (halved - round_trip) < whole + HOST_SECONDS * sequences as f64
+        };
+        // With no drafts, and with one for each sequence.
+        if pays_with(1) && pays_with(2) { half } else { sequences }
     }
 
     /// How many of each load's drafts to verify: the likeliest that fit `spare_rows`, and if `is_weighed` only as many
@@ -135,11 +139,6 @@ impl CostModel {
             (None, first) => first.map_or(1.0, |first| first.1),
         }
     }
-}
-
-pub(super) fn seconds_of(work: impl FnOnce() -> Result<()>) -> Result<f64> {
-    let started = Instant::now();
-    work().map(|()| started.elapsed().as_secs_f64())
 }
 
 /// `rows` spread over `sequences`, each of which has `earlier` tokens in the cache.

@@ -118,6 +118,11 @@ impl Sampler<'_> {
 impl Rollouts<'_> {
     /// Takes one pass to its end, and returns the sequences that it finished. None if there is nothing left to do.
     pub fn step(&mut self) -> Result<Option<Vec<SequenceId>>> {
+        self.step_while(|_| Ok(()))
+    }
+
+    /// The same, with the host doing `meanwhile` once the device has been given its work.
+    pub fn step_while(&mut self, meanwhile: impl FnOnce(&Self) -> Result<()>) -> Result<Option<Vec<SequenceId>>> {
         while self.in_flight.len() < MOST_IN_FLIGHT
             && let Some(batch) = self.scheduler.schedule()
         {
@@ -126,12 +131,13 @@ impl Rollouts<'_> {
                 let started = Instant::now();
                 self.runner.prefill(&batch)?;
                 self.counts.prefill_seconds += started.elapsed().as_secs_f64();
-                return Ok(Some(Vec::new()));
+                return meanwhile(self).map(|()| Some(Vec::new()));
             }
             let drawn = self.runner.decode(&batch)?;
             self.counts.overlapped_passes += self.in_flight.len();
             self.in_flight.push_back((batch, drawn));
         }
+        meanwhile(self)?;
         self.in_flight.pop_front().map(|(batch, drawn)| self.scheduler.collect(&batch, &drawn.wait()?)).transpose()
     }
 

@@ -4,7 +4,7 @@
 
 use super::Sampler;
 use super::batch::Batch;
-use super::costs::{CostModel, seconds_of};
+use super::costs::CostModel;
 use crate::device::{Readback, Table};
 use crate::kernel::{Engine, Program, ScratchPool};
 use crate::model::decoder::Pass;
@@ -14,7 +14,7 @@ use crate::ops::heads::Position;
 use crate::ops::paged_attention::{Context, Contexts};
 use crate::plan::row_bucket;
 use anyhow::Result;
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Instant};
 
 pub(super) struct Runner<'a> {
     sampler: Sampler<'a>,
@@ -66,7 +66,10 @@ impl<'a> Runner<'a> {
             let trips =
                 (0..5).map(|_| seconds_of(|| table.read(device).wait().map(drop))).collect::<Result<Vec<_>>>()?;
             let round_trip = trips.into_iter().reduce(f64::min).filter(|_| device.gpu.is_some());
-            CostModel::measure(limits, round_trip, |batch| self.decode(batch)?.wait().map(drop))
+            CostModel::measure(limits, round_trip, |batch| {
+                // Each probe is announced, so that a request to stop is noticed between them.
+                engine.while_autotuning(|| seconds_of(|| self.decode(batch)?.wait().map(drop)))
+            })
         });
         self.cached_tokens_read = 0;
         costs
@@ -149,4 +152,9 @@ impl Inputs {
         let hidden = pass.cached_hidden(&self.tokens, cache, &self.contexts)?;
         self.draws.as_mut().map_or(Ok(()), |draws| draws.draw(engine, &decoder.logits(engine, &hidden)?))
     }
+}
+
+fn seconds_of(work: impl FnOnce() -> Result<()>) -> Result<f64> {
+    let started = Instant::now();
+    work().map(|()| started.elapsed().as_secs_f64())
 }

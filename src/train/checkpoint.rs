@@ -5,7 +5,7 @@
 use super::learner::Learner;
 use crate::device::host_tensor;
 use crate::experiment::Experiment;
-use crate::formats::{checkpoint::Checkpoint, peft};
+use crate::formats::{peft, tensors::TensorFiles};
 use crate::kernel::{Engine, SavedChoices};
 use crate::model::{adapter::factors_of, config::ModelConfig};
 use anyhow::{Context, Result};
@@ -67,7 +67,7 @@ pub fn save(
 
 /// Gives `learner`, which has the checkpoint's adapter, its moments and its teacher, and `engine` its kernels.
 pub fn restore(folder: &Path, engine: &Engine, config: &ModelConfig, learner: &mut Learner) -> Result<()> {
-    let (state, stored) = (State::read(folder)?, Checkpoint::open(&[folder.join(TENSORS)])?);
+    let (state, stored) = (State::read(folder)?, TensorFiles::open(&[folder.join(TENSORS)])?);
     for (index, factor) in factors_of(config, learner.adapter.rank).iter().enumerate() {
         let read = |kind| {
             anyhow::Ok(host_tensor(stored.floats(&format!("{kind}.{}", factor.key()), &factor.shape)?, factor.shape))

@@ -76,7 +76,7 @@ impl Model {
             ..Workload::of_sampling(&Settings::demo(), 16, sampling)
         };
         let plan = Plan::new(&config, &workload, &engine.device().info, Some("1GiB".parse().unwrap()))?;
-        let decoder = Decoder::load(engine.device(), &config, &source.checkpoint()?, workload.format, plan.positions)?;
+        let decoder = Decoder::load(engine.device(), &config, &source.tensors()?, workload.format, plan.positions)?;
         Ok(Self { chat: Chat::load(&source, &config)?, decoder, plan })
     }
 

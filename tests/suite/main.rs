@@ -17,6 +17,7 @@ mod library;
 mod loss;
 mod memory;
 mod methods;
+mod policy;
 mod questions;
 mod sampling;
 mod scheduling;
@@ -114,6 +115,7 @@ fn main() -> std::process::ExitCode {
         memory::register,
         methods::register,
         questions::register,
+        policy::register,
         sampling::register,
         scheduling::register,
         survival::register,

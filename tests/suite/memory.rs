@@ -8,7 +8,7 @@ use uopsd::core::device_choice::Api;
 use uopsd::core::settings::{KvCacheChoice, Settings, WeightFormat};
 use uopsd::device::{CUDA_FEATURES, Device, DeviceInfo, DeviceKind, Features, Gpu};
 use uopsd::experiment::plan_for;
-use uopsd::formats::checkpoint::Checkpoint;
+use uopsd::formats::tensors::TensorFiles;
 use uopsd::kernel::{Dispatch, Engine, Observer};
 use uopsd::model::config::ModelConfig;
 use uopsd::ops::cache::CacheFormat;
@@ -96,7 +96,7 @@ fn what_cannot_fit_is_refused_with_settings_that_do() {
 fn bench(engine: &Engine, shape: Shape, memory: &str) -> Bench {
     let config = ModelConfig { layers: 2, vocabulary: 8192, context: 4096, ..crate::fixtures::demo_config() };
     let settings = Settings { memory: Some(memory.parse().unwrap()), ..Settings::default() };
-    Bench::new(engine, &config, || Ok(Checkpoint::random()), settings, shape).unwrap()
+    Bench::new(engine, &config, || Ok(TensorFiles::random()), settings, shape).unwrap()
 }
 
 /// The peak of a second run of `work`, as the first may tune shaders.

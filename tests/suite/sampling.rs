@@ -3,6 +3,7 @@
 use crate::fixtures::{self, Model, PROBLEM, random_adapter};
 use crate::{Need, Suite, register};
 use anyhow::Result;
+use half::bf16;
 use std::sync::{Arc, Mutex};
 use uopsd::core::random::{self, Purpose};
 use uopsd::core::settings::SpeculativeTokens::{Auto, UpTo};
@@ -17,7 +18,7 @@ use uopsd::rollout::{Completion, Counts, Extension, Request, Sampler, Sampling, 
 
 pub fn register(suite: &mut Suite) {
     register!(suite.on_both: draws_follow_temperature_top_k_and_top_p, ids_past_the_tokenizer_are_never_drawn, every_end_token_stops, batch_mates_and_preemption_change_no_draw);
-    register!(suite.on_both: drafts_change_no_draw_and_share_their_reads, drafted_positions_follow_the_model, an_extension_is_scored_like_a_rollout, an_int8_cache_changes_little);
+    register!(suite.on_both: drafts_change_no_draw_and_share_their_reads, drafted_positions_follow_the_model, an_extension_is_scored_like_a_rollout, an_int8_cache_bears_outliers_in_the_keys);
     register!(suite.on_shaders: a_decode_pass_is_few_dispatches, decoding_allocates_nothing_and_reads_back_once_a_pass, gpu_variants_read_weights_once_for_64_rows);
     register!(suite.add(&[Need::Shaders]): short_submissions_change_no_bit);
 }
@@ -205,8 +206,22 @@ fn an_extension_is_scored_like_a_rollout(engine: &Engine) {
     }
 }
 
-fn an_int8_cache_changes_little(engine: &Engine) {
-    let model = Model::demo(engine);
+fn an_int8_cache_bears_outliers_in_the_keys(engine: &Engine) {
+    // The same model, with two channels of every key 1,024 times as large, and those of every query as much smaller.
+    let folder = fixtures::copy_of_demo_model();
+    fixtures::edit_tensors(&folder.path().join("model.safetensors"), |tensors| {
+        for (name, dtype, _, bytes) in
+            tensors.iter_mut().filter(|tensor| tensor.0.contains("self_attn") && tensor.2.len() == 1)
+        {
+            assert_eq!(*dtype, safetensors::Dtype::BF16);
+            let mut gains: Vec<bf16> = bytemuck::pod_collect_to_vec(bytes);
+            let factor = bf16::from_f32(if name.contains("k_norm") { 1024.0 } else { 1.0 / 1024.0 });
+            let half = gains.len() / 2;
+            gains.iter_mut().step_by(half).for_each(|gain| *gain *= factor);
+            *bytes = bytemuck::cast_slice(&gains).into();
+        }
+    });
+    let model = Model::load(engine, folder.path()).unwrap();
     let mut sampler = model.sampler(engine, None);
     let wide = sample(sampler, &[model.request(PROBLEM, 4, 64)]).0.remove(0);
     sampler.plan.kv_cache = CacheFormat::Int8;

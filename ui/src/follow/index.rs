@@ -17,7 +17,7 @@ const MOUTHFUL: u64 = 16 << 20;
 const SPELL: Duration = Duration::from_millis(150);
 
 #[derive(Debug)]
-pub struct Row {
+pub struct IndexedVote {
     pub round: Round,
     /// Among its round's votes.
     pub position: usize,
@@ -52,7 +52,7 @@ impl Place {
     }
 }
 
-impl Row {
+impl IndexedVote {
     fn of(vote: Vote, round: Round, position: usize, place: Place) -> Self {
         let (tally, stats) = (Tally::of(&vote), RolloutStats::of(std::slice::from_ref(&vote)));
         let answers = tally.groups.iter().map(|group| &group.answer).chain(&vote.gold);
@@ -81,7 +81,7 @@ impl Row {
 #[derive(Clone)]
 pub struct RoundRows {
     pub file: RoundFile,
-    pub rows: Vec<Arc<Row>>,
+    pub rows: Vec<Arc<IndexedVote>>,
     /// In the order of `Outcome::ALL`.
     pub counts: [usize; Outcome::ALL.len()],
     pub error: Option<String>,
@@ -116,7 +116,7 @@ impl RoundRows {
         let (file, end): (Arc<Path>, _) = (self.file.path.as_path().into(), self.offset + MOUTHFUL);
         let read: Fallible<u64> = worded(visit_lines(&file, self.offset..end, |offset, vote| {
             let place = Place { file: file.clone(), offset, written: self.stamp.1 };
-            self.rows.push(Arc::new(Row::of(vote, self.file.round, self.rows.len(), place)));
+            self.rows.push(Arc::new(IndexedVote::of(vote, self.file.round, self.rows.len(), place)));
         }));
         self.counts = Outcome::ALL.map(|outcome| self.rows.iter().filter(|row| row.outcome == outcome).count());
         match read {
@@ -144,13 +144,13 @@ impl Index {
     }
 
     /// The row that `old` has become: the problems of a round change places when it is complete.
-    pub fn find(&self, old: &Row) -> Option<&Arc<Row>> {
+    pub fn find(&self, old: &IndexedVote) -> Option<&Arc<IndexedVote>> {
         let rows = &self.round(old.round)?.rows;
         rows.get(old.position).into_iter().chain(rows).find(|row| row.id == old.id && row.problem == old.problem)
     }
 
     /// Every vote on the same problem.
-    pub fn visits(&self, of: &Row) -> Vec<Arc<Row>> {
+    pub fn visits(&self, of: &IndexedVote) -> Vec<Arc<IndexedVote>> {
         self.rounds.iter().flat_map(|round| &round.rows).filter(|row| row.problem == of.problem).cloned().collect()
     }
 

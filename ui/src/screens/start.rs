@@ -32,7 +32,7 @@ impl Start {
         }
         widgets::page(ui, "start", 920.0, |ui| {
             ui.add_space(22.0);
-            ui.label(widgets::strong("Improve a model on problems that have no answers", 26.0));
+            ui.label(widgets::strong("Improve a model on unlabelled problems", 26.0));
             let pitch =
                 "The model answers each problem several times, the answers vote, and it learns from the majority.";
             ui.label(RichText::new(pitch).size(15.0).weak());

@@ -3,7 +3,7 @@
 mod corrections;
 pub mod reader;
 
-use crate::follow::index::{Index, Place, Row};
+use crate::follow::index::{Index, IndexedVote, Place};
 use crate::follow::summary::Summary;
 use crate::task::{Derived, Fallible, worded};
 use crate::text::Document;
@@ -17,7 +17,7 @@ use uopsd_core::settings::Method;
 use uopsd_core::vote::Vote;
 
 pub struct ProblemView {
-    row: Arc<Row>,
+    row: Arc<IndexedVote>,
     loaded: Derived<Place, Fallible<Arc<Vote>>>,
     /// The left and the right one.
     readers: Option<[Reader; 2]>,
@@ -27,17 +27,17 @@ pub struct ProblemView {
 }
 
 impl ProblemView {
-    pub fn new(row: Arc<Row>) -> Self {
+    pub fn new(row: Arc<IndexedVote>) -> Self {
         let statement = Document::new(&row.problem);
         Self { row, loaded: Derived::default(), readers: None, statement, statement_height: 0.0, is_raw: false }
     }
 
-    pub fn position_in(&self, list: &[Arc<Row>]) -> Option<usize> {
+    pub fn position_in(&self, list: &[Arc<IndexedVote>]) -> Option<usize> {
         list.iter().position(|row| row.round == self.row.round && row.position == self.row.position)
     }
 
     /// Returns whether to go back to the list.
-    pub fn show(&mut self, ui: &mut Ui, run: &Summary, index: &Index, list: &[Arc<Row>]) -> bool {
+    pub fn show(&mut self, ui: &mut Ui, run: &Summary, index: &Index, list: &[Arc<IndexedVote>]) -> bool {
         if let Some(current) = index.find(&self.row) {
             self.row = current.clone();
         }
@@ -84,7 +84,7 @@ impl ProblemView {
         is_back
     }
 
-    fn header(&mut self, ui: &mut Ui, run: &Summary, list: &[Arc<Row>]) -> (bool, Option<Arc<Row>>) {
+    fn header(&mut self, ui: &mut Ui, run: &Summary, list: &[Arc<IndexedVote>]) -> (bool, Option<Arc<IndexedVote>>) {
         let is_escape = !ui.any_popup_open() && ui.input(|input| input.key_pressed(Key::Escape));
         let is_back = ui.button("‹ All votes").on_hover_text("Esc").clicked() || is_escape;
         let (row, position) = (&self.row, self.position_in(list));
@@ -172,7 +172,13 @@ impl ProblemView {
 }
 
 /// How the vote on this problem moved. Returns the visit that was chosen.
-fn visits(ui: &mut Ui, run: &Summary, current: &Row, all: &[Arc<Row>], threshold: Option<f64>) -> Option<Arc<Row>> {
+fn visits(
+    ui: &mut Ui,
+    run: &Summary,
+    current: &IndexedVote,
+    all: &[Arc<IndexedVote>],
+    threshold: Option<f64>,
+) -> Option<Arc<IndexedVote>> {
     ui.spacing_mut().item_spacing.y = 2.0;
     widgets::title(ui, "Across visits");
     if all.len() <= 1 {

@@ -1,6 +1,6 @@
 //! Which votes are listed, and in what order.
 
-use crate::follow::index::{Index, RoundRows, Row};
+use crate::follow::index::{Index, IndexedVote, RoundRows};
 use crate::words;
 use std::cmp::Reverse;
 use std::sync::Arc;
@@ -36,7 +36,7 @@ impl Filter {
         }
     }
 
-    fn admits(self, row: &Row) -> bool {
+    fn admits(self, row: &IndexedVote) -> bool {
         let is_wrong = row.majority_correct == Some(false) && !row.tally.groups.is_empty();
         match self {
             Self::All => true,
@@ -90,10 +90,10 @@ pub struct Query {
 pub struct Listing {
     pub rounds: Vec<Arc<RoundRows>>,
     /// Every row of those rounds.
-    pub scope: Vec<Arc<Row>>,
+    pub scope: Vec<Arc<IndexedVote>>,
     /// How many of the search's results each filter admits.
     pub counts: Vec<(Filter, usize)>,
-    pub rows: Vec<Arc<Row>>,
+    pub rows: Vec<Arc<IndexedVote>>,
 }
 
 impl Query {
@@ -106,7 +106,7 @@ impl Query {
         let scope: Vec<_> = rounds.iter().rev().flat_map(|round| &round.rows).cloned().collect();
 
         let search = self.search.to_lowercase();
-        let is_found = |row: &&Arc<Row>| search.split_whitespace().all(|word| row.searchable.contains(word));
+        let is_found = |row: &&Arc<IndexedVote>| search.split_whitespace().all(|word| row.searchable.contains(word));
         let mut rows: Vec<_> = scope.iter().filter(is_found).cloned().collect();
         let counts =
             Filter::all().map(|filter| (filter, rows.iter().filter(|row| filter.admits(row)).count())).collect();

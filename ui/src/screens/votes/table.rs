@@ -2,7 +2,7 @@
 
 use super::query::{Listing, Query};
 use super::threshold::Mark;
-use crate::follow::{index::Row, summary::Summary};
+use crate::follow::{index::IndexedVote, summary::Summary};
 use crate::theme::{self, RADIUS, SMALL, palette};
 use crate::widgets::{self, paint_text, vote_bar};
 use crate::{text, words};
@@ -31,7 +31,7 @@ struct Columns {
 
 impl Table<'_> {
     /// Returns the row that was chosen.
-    pub fn show(&self, ui: &mut Ui, refocus: Option<usize>) -> Option<Arc<Row>> {
+    pub fn show(&self, ui: &mut Ui, refocus: Option<usize>) -> Option<Arc<IndexedVote>> {
         let (rows, colours) = (&self.listing.rows, palette(ui));
         let (header, _) = ui.allocate_exact_size(vec2(ui.available_width(), 24.0), Sense::hover());
         let columns = self.columns(header.x_range());
@@ -112,7 +112,7 @@ impl Table<'_> {
     }
 
     /// What the problem came to, or what it would at the slider's threshold where that differs.
-    fn outcome(&self, row: &Row) -> (Outcome, &'static str) {
+    fn outcome(&self, row: &IndexedVote) -> (Outcome, &'static str) {
         let moved = self.threshold.filter(|mark| mark.is_moved).map(|mark| row.tally.outcome_at(mark.share));
         match (row.outcome, moved) {
             (Outcome::NoMajority, Some(Outcome::Trained)) => (Outcome::Trained, "would train"),
@@ -121,7 +121,7 @@ impl Table<'_> {
         }
     }
 
-    fn paint_row(&self, ui: &Ui, row: &Row, rect: Rect, columns: &Columns, is_lit: bool) {
+    fn paint_row(&self, ui: &Ui, row: &IndexedVote, rect: Rect, columns: &Columns, is_lit: bool) {
         let (colours, cell) = (palette(ui), |column: Rangef| Rect::from_x_y_ranges(column, rect.y_range()));
         let background = if is_lit { colours.card.lerp_to_gamma(colours.raised, 0.8) } else { colours.card };
         ui.painter().rect_filled(rect, RADIUS, background);
@@ -153,7 +153,7 @@ impl Table<'_> {
         }
     }
 
-    fn in_words(&self, row: &Row) -> String {
+    fn in_words(&self, row: &IndexedVote) -> String {
         let grade =
             row.majority_correct.map_or("", |is_right| if is_right { ", majority right" } else { ", majority wrong" });
         let problem = &row.problem[..row.problem.floor_char_boundary(200)];

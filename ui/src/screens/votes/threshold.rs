@@ -1,6 +1,6 @@
 //! What another threshold would train on.
 
-use crate::follow::{index::Row, summary::Summary, tally::Tally};
+use crate::follow::{index::IndexedVote, summary::Summary, tally::Tally};
 use crate::theme::{self, SMALL, palette};
 use crate::{widgets, words};
 use eframe::egui::style::HandleShape;
@@ -32,7 +32,7 @@ pub struct Threshold {
 }
 
 impl Threshold {
-    pub fn count(&mut self, rows: &[Arc<Row>]) {
+    pub fn count(&mut self, rows: &[Arc<IndexedVote>]) {
         let mut classes = BTreeMap::new();
         for row in rows.iter().filter(|row| row.outcome != Outcome::TooLong && row.tally.groups.len() > 1) {
             let new = || Class { example: row.tally.clone(), problems: 0, wrong: 0 };

@@ -22,7 +22,7 @@ const LARGEST_HEADER: ByteSize = ByteSize::mib(4);
 /// About this many entries make a block.
 const BLOCK_ENTRIES: usize = 1 << 21;
 
-pub struct Checkpoint {
+pub struct TensorFiles {
     /// None for random weights.
     files: Option<Vec<File>>,
     /// Each tensor's file, and its place in that.
@@ -37,7 +37,7 @@ pub enum Rows {
     Ones { width: usize },
 }
 
-impl Checkpoint {
+impl TensorFiles {
     pub fn random() -> Self {
         Self { files: None, tensors: BTreeMap::new(), used: RefCell::default() }
     }
@@ -56,7 +56,7 @@ impl Checkpoint {
         Ok(Self { files: Some(files), tensors, used: RefCell::default() })
     }
 
-    /// A tied checkpoint may store the head again. Where that copy differs, transformers uses it.
+    /// A tied model may store the head again. Where that copy differs, transformers uses it.
     pub fn has_own_head(&self, config: &ModelConfig) -> Result<bool> {
         let [embedding, head] = [EMBEDDING, HEAD].map(|name| format!("{name}.weight"));
         if !config.tied_head || !self.tensors.contains_key(&head) {
