@@ -1,7 +1,7 @@
 // A linear layer's input, and LoRA's first product, in one dispatch:
 //     values = RMSNorm(x), SwiGLU(x) or x itself;   low = values·factorᵀ
 // A workgroup takes `rows` rows and 16 ranks, with its lanes along the width. Only the workgroup
-// with the first ranks stores the values.
+// with the first ranks stores the values, and with `halved` also rounds them to f16 for tensor cores.
 
 struct Params {
     first_group: u32,
@@ -25,9 +25,16 @@ var<storage, read_write> values: array<vec4f>;
 var<storage, read_write> factor: array<vec4f>;
 var<storage, read_write> low: array<vec4f>;
 #endif
+#if halved
+var<storage, read_write> halves: array<vec2u>;
+// What each row of `halves` was multiplied by. It goes by the sum of the row's magnitudes, which bounds each.
+var<storage, read_write> row_scales: array<f32>;
+  #include "common/halves.wgsl"
+#endif
+#set size_slots = (rows + 3) // 4 if halved else 0
 #set low_slots = 4 * rows if adapted else 0
 #set square_slots = (rows + 3) // 4 if norm else 0
-#set slots = low_slots + square_slots
+#set slots = low_slots + square_slots + size_slots
 #if slots
   #include "common/totals.wgsl"
 #endif
@@ -61,6 +68,9 @@ fn main(thread: Thread) {
   #endfor
 #endif
 
+#if halved
+    var sizes: array<vec4f, {{ size_slots }}>;
+#endif
     var partial: array<array<vec4f, 4>, {{ rows }}>;
     for (var quad = thread.lane; quad < quads; quad += LANES) {
 #if norm
@@ -74,6 +84,9 @@ fn main(thread: Thread) {
         let value{{ r }} = gate{{ r }} / (1.0 + exp(min(-gate{{ r }}, vec4f(80.0)))) * x[2u * row{{ r }} + quads + quad];
   #else
         let value{{ r }} = x[row{{ r }} + quad];
+  #endif
+  #if halved
+        sizes[{{ r // 4 }}][{{ r % 4 }}] += sum4(abs(value{{ r }}));
   #endif
 #endfor
 #if norm or swiglu
@@ -93,17 +106,42 @@ fn main(thread: Thread) {
 #endif
     }
 
-#if adapted
-  #for slot in range(low_slots)
+#for slot in range(low_slots)
     contribute(thread, {{ slot }}u, partial[{{ slot // 4 }}][{{ slot % 4 }}]);
-  #endfor
-    // Every lane has contributed its products.
+#endfor
+#for slot in range(size_slots)
+    contribute(thread, {{ low_slots + square_slots + slot }}u, sizes[{{ slot }}]);
+#endfor
+#if adapted or halved
+    // Every lane has contributed its products and its sizes.
     workgroupBarrier();
+#endif
+#if adapted
     for (var slot = thread.lane; slot < {{ low_slots }}u; slot += LANES) {
         let row = first_row + slot / 4u;
         if (row < params.rows) {
             low[row * params.rank_quads + 4u * rank_tile + slot % 4u] = total(thread, slot);
         }
+    }
+#endif
+#if halved
+    if (rank_tile > 0u) {
+        return;
+    }
+  #for slot in range(size_slots)
+    let size{{ slot }} = total(thread, {{ low_slots + square_slots + slot }}u);
+  #endfor
+  #for r in range(rows)
+    let scale{{ r }} = scale_into_f16(size{{ r // 4 }}[{{ r % 4 }}]);
+    if (thread.lane == 0u) {
+        row_scales[min(first_row + {{ r }}u, params.rows - 1u)] = scale{{ r }};
+    }
+  #endfor
+    // A lane reads back only what it has stored itself.
+    for (var quad = thread.lane; quad < quads; quad += LANES) {
+  #for r in range(rows)
+        halves[row{{ r }} + quad] = halves_of_quad({{ "values" if norm or swiglu else "x" }}[row{{ r }} + quad] * scale{{ r }});
+  #endfor
     }
 #endif
 }

@@ -1,6 +1,6 @@
 // Normalises (Qwen3) and rotates the query and key heads, copies the value heads, and stores keys
 // and values in the cache; or, if `backward`, takes a gradient back through the same. Entry i of a
-// head turns with entry i + half. A lane takes one head of one row.
+// head turns with entry i + half. A lane takes one such pair of quads, so that a head's lanes read it in one piece.
 #include "common/heads.wgsl"
 
 struct Params {
@@ -9,6 +9,8 @@ struct Params {
     mean_weight: f32,
     epsilon: f32,
 }
+
+const HALF: u32 = HEAD_QUADS / 2u;
 
 var<storage, read_write> positions: array<Position>;
 // For each position, half a head of cosines and then the sines.
@@ -19,6 +21,19 @@ var<storage, read_write> qkv: array<vec4f>;
 #if normed
 // The queries' gains, then the keys'.
 var<storage, read_write> gains: array<vec4f>;
+// Each lane's share of two sums over its head.
+var<workgroup> shares: array<vec2f, LANES>;
+
+fn head_sums(lane: u32, share: vec2f) -> vec2f {
+    shares[lane] = share;
+    // Every lane has written its share.
+    workgroupBarrier();
+    var sums = vec2f();
+    for (var other = 0u; other < HALF; other++) {
+        sums += shares[lane / HALF * HALF + other];
+    }
+    return sums;
+}
 #endif
 #if backward
 var<storage, read_write> out_gradient: array<vec4f>;
@@ -28,116 +43,107 @@ var<storage, read_write> out: array<vec4f>;
 var<storage, read_write> keys: array<u32>;
 var<storage, read_write> values: array<u32>;
   #include "common/cache.wgsl"
+  #include "common/halves.wgsl"
 
   #if int8_cache
-// For the 16 entries from quad `at`. It is rounded up to bf16, so that none passes 127.
-fn int8_scale(at: u32) -> f32 {
-    let peaks = max(max(abs(out[at]), abs(out[at + 1u])), max(abs(out[at + 2u]), abs(out[at + 3u])));
-    let least = max(max4(peaks), 1e-30) * (1.0 / 127.0);
-    return bitcast<f32>((bitcast<u32>(least) + 0xffffu) & 0xffff0000u);
-}
+// The largest magnitude in each quad of the workgroup's heads.
+var<workgroup> peaks: array<f32, 2u * LANES>;
 
-fn packed_bytes(entries: vec4f) -> u32 {
-    let bytes = (bitcast<vec4u>(vec4i(round(entries))) & vec4u(0xffu)) << vec4u(0u, 8u, 16u, 24u);
-    return bytes.x | bytes.y | bytes.z | bytes.w;
+// For the 16 entries that hold quad `at` of `peaks`. It is rounded up to bf16, so that none passes 127.
+fn int8_scale(at: u32) -> f32 {
+    let four = entries_of(at / 4u);
+    let peak = max4(vec4f(peaks[four.x], peaks[four.y], peaks[four.z], peaks[four.w]));
+    return bitcast<f32>((bitcast<u32>(max(peak, 1e-30) * (1.0 / 127.0)) + 0xffffu) & 0xffff0000u);
 }
   #endif
 
   #for kind in ["key", "value"]
-// Packs the head that starts at quad `at` of `out`.
-fn store_{{ kind }}(slot: u32, kv_head: u32, at: u32) {
+// Packs one quad of a head. `peaks_at` is where that head starts in `peaks`.
+fn store_{{ kind }}(slot: u32, kv_head: u32, quad: u32, entries: vec4f, peaks_at: u32) {
     #if int8_cache
-    for (var word = 0u; word < SCALE_WORDS; word++) {
-        let first = 8u * word;
-        let scales = vec2f(int8_scale(at + first), int8_scale(at + first + 4u));
-        {{ kind }}s[scales_at(slot, kv_head, word)] = (bitcast<u32>(scales.x) >> 16u) | bitcast<u32>(scales.y);
-      #for q in range(8)
-        {{ kind }}s[{{ kind }}_at(slot, kv_head, first + {{ q }}u)] = packed_bytes(out[at + first + {{ q }}u] / scales[{{ q // 4 }}]);
-      #endfor
+    let scale = int8_scale(peaks_at + quad);
+    let bytes = (bitcast<vec4u>(vec4i(round(entries / scale))) & vec4u(0xffu)) << vec4u(0u, 8u, 16u, 24u);
+    {{ kind }}s[{{ kind }}_at(slot, kv_head, quad)] = bytes.x | bytes.y | bytes.z | bytes.w;
+    if (quad % 8u == 0u) {
+        {{ kind }}s[scales_at(slot, kv_head, quad / 8u)] = (bitcast<u32>(scale) >> 16u) | bitcast<u32>(int8_scale(peaks_at + quad + 4u));
     }
     #else
-    for (var quad = 0u; quad < HEAD_QUADS; quad++) {
-        let entries = clamp(out[at + quad], vec4f(-65504.0), vec4f(65504.0));
-        {{ kind }}s[{{ kind }}_at(slot, kv_head, 2u * quad)] = pack2x16float(entries.xy);
-        {{ kind }}s[{{ kind }}_at(slot, kv_head, 2u * quad + 1u)] = pack2x16float(entries.zw);
-    }
+    let halves = halves_of_quad(within_f16(entries));
+    {{ kind }}s[{{ kind }}_at(slot, kv_head, 2u * quad)] = halves.x;
+    {{ kind }}s[{{ kind }}_at(slot, kv_head, 2u * quad + 1u)] = halves.y;
     #endif
 }
   #endfor
 #endif
 
-const HALF: u32 = HEAD_QUADS / 2u;
-
-fn turn(at: u32, position: u32, gains_at: u32) {
-#if normed
-    var squares = 0.0;
-    for (var quad = 0u; quad < HEAD_QUADS; quad++) {
-        squares += dot(qkv[at + quad], qkv[at + quad]);
-    }
-    let inverse_rms = inverseSqrt(squares * params.mean_weight + params.epsilon);
-    var along_x = 0.0;
-#endif
-    for (var quad = 0u; quad < HALF; quad++) {
-        let cosine = angles[position * HEAD_QUADS + quad];
-        let sine = angles[position * HEAD_QUADS + HALF + quad];
-#if normed
-        let first_gain = gains[gains_at + quad] * inverse_rms;
-        let second_gain = gains[gains_at + HALF + quad] * inverse_rms;
-#else
-        let first_gain = 1.0;
-        let second_gain = 1.0;
-#endif
-#if backward
-        let first_in = out_gradient[at + quad];
-        let second_in = out_gradient[at + HALF + quad];
-        let first = (first_in * cosine + second_in * sine) * first_gain;
-        let second = (second_in * cosine - first_in * sine) * second_gain;
-  #if normed
-        along_x += dot(first, qkv[at + quad]) + dot(second, qkv[at + HALF + quad]);
-  #endif
-#else
-        let first_in = qkv[at + quad] * first_gain;
-        let second_in = qkv[at + HALF + quad] * second_gain;
-        let first = first_in * cosine - second_in * sine;
-        let second = second_in * cosine + first_in * sine;
-#endif
-        out[at + quad] = first;
-        out[at + HALF + quad] = second;
-    }
-#if backward and normed
-    along_x *= params.mean_weight * inverse_rms * inverse_rms;
-    for (var quad = 0u; quad < HEAD_QUADS; quad++) {
-        out[at + quad] -= qkv[at + quad] * along_x;
-    }
-#endif
-}
-
 @compute @workgroup_size(LANES)
 fn main(thread: Thread) {
-    let index = group_of(thread) * LANES + thread.lane;
-    let row = index / QKV_HEADS;
+    let index = (group_of(thread) * LANES + thread.lane) / HALF;
+    // Heads past the end repeat a row, so that all lanes reach the barriers, and store nothing.
+    let row = min(index / QKV_HEADS, params.rows - 1u);
     let head = index % QKV_HEADS;
-    if (row >= params.rows) {
+    let quad = thread.lane % HALF;
+    let at = qkv_at(row, head) + quad;
+    let position = positions[row];
+    let cosine = angles[position.index * HEAD_QUADS + quad];
+    let sine = angles[position.index * HEAD_QUADS + HALF + quad];
+    let given = array({% for offset in ["at", "at + HALF"] %}{{ "out_gradient" if backward else "qkv" }}[{{ offset }}], {% endfor %});
+#if normed
+    let gains_at = select(HEAD_QUADS, 0u, head < HEADS) + quad;
+    let gain = array(gains[gains_at], gains[gains_at + HALF]);
+#endif
+
+#if backward
+    var first = given[0] * cosine + given[1] * sine;
+    var second = given[1] * cosine - given[0] * sine;
+  #if normed
+    let x = array(qkv[at], qkv[at + HALF]);
+    first *= gain[0];
+    second *= gain[1];
+    let sums = head_sums(thread.lane, vec2f(dot(x[0], x[0]) + dot(x[1], x[1]), dot(first, x[0]) + dot(second, x[1])));
+    let inverse_rms = inverseSqrt(sums.x * params.mean_weight + params.epsilon);
+    let along_x = sums.y * params.mean_weight * inverse_rms * inverse_rms;
+    first = (first - x[0] * along_x) * inverse_rms;
+    second = (second - x[1] * along_x) * inverse_rms;
+  #endif
+#else
+  #if normed
+    let squares = head_sums(thread.lane, vec2f(dot(given[0], given[0]) + dot(given[1], given[1]))).x;
+    let inverse_rms = inverseSqrt(squares * params.mean_weight + params.epsilon);
+    let x = array(given[0] * gain[0] * inverse_rms, given[1] * gain[1] * inverse_rms);
+  #else
+    let x = given;
+  #endif
+    var first = x[0] * cosine - x[1] * sine;
+    var second = x[1] * cosine + x[0] * sine;
+#endif
+
+    let is_value = head >= HEADS + KV_HEADS;
+    first = select(first, given[0], is_value);
+    second = select(second, given[1], is_value);
+#if cached
+    let peaks_at = thread.lane / HALF * HEAD_QUADS;
+  #if int8_cache
+    peaks[peaks_at + quad] = max4(abs(first));
+    peaks[peaks_at + HALF + quad] = max4(abs(second));
+    // Every quad's peak is written.
+    workgroupBarrier();
+  #endif
+#endif
+    if (index / QKV_HEADS >= params.rows) {
         return;
     }
-    let at = qkv_at(row, head);
-    let is_value = head >= HEADS + KV_HEADS;
-    if (is_value) {
-        for (var quad = 0u; quad < HEAD_QUADS; quad++) {
-            out[at + quad] = {{ "out_gradient" if backward else "qkv" }}[at + quad];
-        }
-    } else {
-        turn(at, positions[row].index, select(HEAD_QUADS, 0u, head < HEADS));
-    }
+    out[at] = first;
+    out[at + HALF] = second;
 #if cached
-    let slot = positions[row].slot;
-    if (slot >= 0 && head >= HEADS) {
+    if (position.slot >= 0 && head >= HEADS) {
         let kv_head = (head - HEADS) % KV_HEADS;
-        if (is_value) {
-            store_value(u32(slot), kv_head, at);
-        } else {
-            store_key(u32(slot), kv_head, at);
+  #for kind in ["value", "key"]
+        {{ "if (is_value)" if kind == "value" else "else" }} {
+            store_{{ kind }}(u32(position.slot), kv_head, quad, first, peaks_at);
+            store_{{ kind }}(u32(position.slot), kv_head, HALF + quad, second, peaks_at);
         }
+  #endfor
     }
 #endif
 }

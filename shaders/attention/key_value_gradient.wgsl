@@ -20,8 +20,6 @@ fn main(thread: Thread) {
     let kv_head = own.head;
     let key_head = HEADS + kv_head;
     let last_query = own.last + positions[own.last].remaining;
-    prepare_scores(thread, own.first, key_head);
-    prepare_effects(thread, own.first, key_head + KV_HEADS);
 #for r in range(lane_rows)
     let row{{ r }} = clamped(own.first + share.row + {{ r }}u);
     let remaining{{ r }} = positions[row{{ r }}].remaining;

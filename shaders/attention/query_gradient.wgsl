@@ -27,8 +27,6 @@ fn main(thread: Thread) {
     let own = own_of(thread);
     let head = own.head;
     let key_head = HEADS + head / GROUP;
-    prepare_scores(thread, own.first, head);
-    prepare_effects(thread, own.first, head);
 #for r in range(lane_rows)
     let row{{ r }} = clamped(own.first + share.row + {{ r }}u);
     let start{{ r }} = row{{ r }} - positions[row{{ r }}].index;

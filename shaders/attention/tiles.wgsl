@@ -4,19 +4,11 @@
 //   2. the pass turns those into weights, in workgroup memory;
 //   3. `accumulate` adds the others, so weighted, to each lane's slice of the head.
 // Sequences lie end to end, and a tile may span several: masks keep them apart.
-#include "common/heads.wgsl"
+#include "attention/own_rows.wgsl"
 #set lane_rows = rows * slices // lanes
 #set lane_others = columns // slices
 #set lane_quads = head_width // 4 // slices
 
-struct Params {
-    first_group: u32,
-    rows: u32,
-    // One over the root of the head's width.
-    scale: f32,
-}
-
-const OWN_ROWS: u32 = {{ rows }}u;
 const OTHER_ROWS: u32 = {{ columns }}u;
 const SLICES: u32 = {{ slices }}u;
 
@@ -35,33 +27,33 @@ fn share_of(thread: Thread) -> Share {
     return Share(thread.lane / SLICES * {{ lane_rows }}u, {{ "thread.lane % SLICES" if slices > 1 else "0u" }});
 }
 
-// A workgroup's rows and head. A head's tiles are neighbours, so any stretch of the grid has long and short ones.
-struct Own {
-    first: u32,
-    last: u32,
-    head: u32,
+#for name, own, other in products
+fn multiply_{{ name }}(thread: Thread, first_own: u32, own_head: u32, first_other: u32, other_head: u32) -> Products {
+    let share = share_of(thread);
+  #for r in range(lane_rows)
+    let own_at{{ r }} = {{ "qkv_at" if own == "qkv" else "out_at" }}(clamped(first_own + share.row + {{ r }}u), own_head);
+  #endfor
+  #for j in range(lane_others)
+    let other_at{{ j }} = {{ "qkv_at" if other == "qkv" else "out_at" }}(clamped(first_other + share.slice * {{ lane_others }}u + {{ j }}u), other_head);
+  #endfor
+    var products = Products();
+    for (var quad = 0u; quad < HEAD_QUADS; quad++) {
+  #for r in range(lane_rows)
+        let own{{ r }} = {{ own }}[own_at{{ r }} + quad];
+  #endfor
+  #for j in range(lane_others)
+        let other{{ j }} = {{ other }}[other_at{{ j }} + quad];
+    #for r in range(lane_rows)
+      #set product = "products[" ~ r ~ "][" ~ (j // 4) ~ "][" ~ (j % 4) ~ "]"
+      #for k in range(4)
+        {{ product }} = fma(own{{ r }}[{{ k }}], other{{ j }}[{{ k }}], {{ product }});
+      #endfor
+    #endfor
+  #endfor
+    }
+    return products;
 }
-
-fn own_of(thread: Thread) -> Own {
-    let tiles = ceil_div(params.rows, OWN_ROWS);
-    let first = group_of(thread) % tiles * OWN_ROWS;
-    return Own(first, clamped(first + OWN_ROWS - 1u), group_of(thread) / tiles);
-}
-
-// Rows past the end repeat the last. They are masked, and never stored.
-fn clamped(row: u32) -> u32 {
-    return min(row, params.rows - 1u);
-}
-
-fn out_at(row: u32, head: u32) -> u32 {
-    return (row * HEADS + head) * HEAD_QUADS;
-}
-
-#if tile
-  #include "attention/cooperative_products.wgsl"
-#else
-  #include "attention/register_products.wgsl"
-#endif
+#endfor
 
 #for name, weights, buffer in accumulations
 fn accumulate_{{ name }}(sums: ptr<function, Sums>, share: Share, first_other: u32, head: u32) {

@@ -4,14 +4,18 @@
     let stride = params.out_stride;
     let out_quad = params.out_offset + quad;
 #if not has_adapter_term
-    for (var rank_quad = 0u; rank_quad < params.rank_quads; rank_quad++) {
-  #for k in range(4)
-        let factor{{ k }} = factor[(4u * rank_quad + {{ k }}u) * stride + out_quad];
-  #endfor
-  #for r in range(lane_rows)
-        let low{{ r }} = low[low_row(row + {{ r }}u) + rank_quad];
+    // For one row, sixteen ranks at a time, so that their loads are in flight together.
+    let ranks = rank_quads_at(out_quad);
+    for (var rank_quad = ranks.x / 4u * 4u; rank_quad < ranks.y; rank_quad += {{ 4 if lane_rows == 1 else 1 }}u) {
+  #for q in range(4 if lane_rows == 1 else 1)
     #for k in range(4)
-        sums[{{ r }}] = fma(vec4f(low{{ r }}[{{ k }}]), factor{{ k }}, sums[{{ r }}]);
+        let factor{{ q }}_{{ k }} = factor[(4u * rank_quad + {{ 4 * q + k }}u) * stride + out_quad];
+    #endfor
+    #for r in range(lane_rows)
+        let low{{ q }}_{{ r }} = low[low_row(row + {{ r }}u) + rank_quad + {{ q }}u];
+      #for k in range(4)
+        sums[{{ r }}] = fma(vec4f(low{{ q }}_{{ r }}[{{ k }}]), factor{{ q }}_{{ k }}, sums[{{ r }}]);
+      #endfor
     #endfor
   #endfor
     }

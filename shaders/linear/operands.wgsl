@@ -17,9 +17,13 @@ struct Params {
     // 0 without an adapter.
     rank_quads: u32,
     has_addend: u32,
+    // Where projections are stacked: the rank of each, and the column quads at which the second and the third start.
+    projection_rank: u32,
+    second_projection: u32,
+    third_projection: u32,
 }
 
-var<storage, read_write> x: array<vec4f>;
+var<storage, read_write> x: array<{{ "HalfOctet" if x_is_f16 else "vec4f" }}>;
 #if not without_weights
   #include "common/weights.wgsl"
 #endif
@@ -44,4 +48,10 @@ fn x_row(row: u32) -> u32 {
 
 fn low_row(row: u32) -> u32 {
     return min(row, params.rows - 1u) * params.rank_quads;
+}
+
+// The quads of ranks outside which the factor is zero at column quad `out_quad`: a first, and an end.
+fn rank_quads_at(out_quad: u32) -> vec2u {
+    let projection = u32(out_quad >= params.second_projection) + u32(out_quad >= params.third_projection);
+    return vec2u(projection * params.projection_rank / 4u, ceil_div((projection + 1u) * params.projection_rank, 4u));
 }

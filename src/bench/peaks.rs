@@ -1,9 +1,9 @@
 //! What a device can do at best, as measured through our own ops.
 
 use crate::kernel::Engine;
-use crate::ops::activate::Operand;
+use crate::ops::activate::{Activation, activate};
 use crate::ops::bandwidth::{STREAM_WIDTH, stream};
-use crate::ops::linear::{Direction, linear};
+use crate::ops::linear::{Direction, linear, takes_halves};
 use crate::ops::weight::{Weight, fill_randomly};
 use anyhow::Result;
 use serde::Serialize;
@@ -35,7 +35,9 @@ fn matmul(engine: &Engine) -> Result<f64> {
         let weight = Weight::build(engine.device(), [side, side], WeightFormat::Bf16, |row, out| {
             fill_randomly(row as u64, 0.05, out)
         })?;
-        let input = Operand { values: engine.device().upload(vec![0.5; rows * side], [rows, side]), low: None };
+        let input = engine.device().upload(vec![0.5; rows * side], [rows, side]);
+        let halved = takes_halves(engine, Direction::Forward, rows, &weight)?;
+        let input = activate(engine, Activation::Identity, &input, None, halved)?;
         let seconds =
             best_seconds(engine, || linear(engine, Direction::Forward, &input, &weight, None, None).map(drop))?;
         rate = (2 * rows * side * side) as f64 / seconds;

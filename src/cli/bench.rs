@@ -8,7 +8,7 @@ use clap::{Arg, ArgAction, ArgMatches, Command, builder::ArgPredicate, builder::
 use serde_json::json;
 use std::path::PathBuf;
 use std::sync::Arc;
-use uopsd::bench::{Bench, Sampled, Shape, Timed, peaks::Peaks, profile::Profile, replay};
+use uopsd::bench::{Bench, Sampled, Shape, Timed, peaks::Peaks, profile::KernelTime, profile::Profile, replay};
 use uopsd::core::settings::{Settings, SpeculativeTokens};
 use uopsd::formats::source::Source;
 use uopsd::kernel::Engine;
@@ -16,7 +16,6 @@ use uopsd::rollout::Request;
 
 /// Enough target tokens to warm up the kernels for long batches.
 const WARM_UP_TOKENS: usize = 72;
-const PROFILED_TOKENS: usize = 16;
 
 pub fn command() -> Command {
     let count = |name, least: u64, help| {
@@ -139,10 +138,9 @@ fn profile(
 ) -> Result<()> {
     let profile = Arc::new(Profile::default());
     let observed = engine.observed(profile.clone());
-    let report = |phase: &str| {
-        let times = profile.take();
+    let report = |phase: &str, times: Vec<KernelTime>| {
         let total: f64 = times.iter().map(|time| time.seconds).sum();
-        output.heading(format!("\n{phase:<62}dispatches   seconds  share  of matmul  of bandwidth"));
+        output.heading(format!("\n{phase:<82}dispatches        ms  share  of matmul  of bandwidth"));
         for time in times {
             let shares = [
                 time.seconds / total,
@@ -155,16 +153,19 @@ fn profile(
             output.result(
                 &record,
                 format!(
-                    "  {:<60}{:>10}{:>10.3}{share:>6.0}%{matmul:>10.0}%{bandwidth:>13.0}%",
-                    time.kernel, time.dispatches, time.seconds
+                    "  {:<80}{:>10}{:>10.3}{share:>6.0}%{matmul:>10.0}%{bandwidth:>13.0}%",
+                    time.kernel,
+                    time.dispatches,
+                    1e3 * time.seconds
                 ),
             );
         }
     };
-    bench.sample(&observed, requests, PROFILED_TOKENS)?;
-    report("prefill and the first decode steps");
+    bench.sample(&observed, requests, shape.sampling.new_tokens.div_ceil(2))?;
+    report("prefill", profile.take_waited());
+    report("one decode pass, halfway", profile.take_pass(engine)?);
     if bench.update(&observed, shape.targets, shape.sampling.new_tokens)?.is_some() {
-        report("update");
+        report("update", profile.take_waited());
     }
     Ok(())
 }

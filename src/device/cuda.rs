@@ -11,8 +11,9 @@ const OLDEST_DRIVER: i32 = 12_020;
 
 pub const CUDA_FEATURES: Features = Features {
     subgroups: true,
+    narrowest_subgroup: 32,
     widest_subgroup: 32,
-    cooperative_tile: None,
+    cooperative_tile: Some(16),
     bf16_matmul: true,
     workgroup_bytes: 48 << 10,
     binding_bytes: LARGEST_BINDING,
@@ -41,7 +42,10 @@ fn describe(index: usize) -> Option<DeviceInfo> {
         driver: format!("CUDA {}.{}", version / 1000, version % 1000 / 10),
         kind: DeviceKind::Discrete,
         free_bytes: result::mem_get_info().ok().map(|(free, _total)| free as u64),
-        features: Some(Features { bf16_matmul: context.compute_capability().ok()?.0 >= 8, ..CUDA_FEATURES }),
+        features: Some(match context.compute_capability().ok()? {
+            (8.., _) => CUDA_FEATURES,
+            _ => Features { bf16_matmul: false, cooperative_tile: None, ..CUDA_FEATURES },
+        }),
         adapter: None,
     })
 }

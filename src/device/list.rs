@@ -22,6 +22,7 @@ pub enum DeviceKind {
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 pub struct Features {
     pub subgroups: bool,
+    pub narrowest_subgroup: usize,
     pub widest_subgroup: usize,
     /// The side of a cooperative matrix with f16 inputs and f32 sums.
     pub cooperative_tile: Option<usize>,
@@ -108,6 +109,7 @@ fn describe(api: Api, index: usize, instance: &wgpu::Instance, adapter: wgpu::Ad
     let binding_bytes = limits.max_storage_buffer_binding_size.min(limits.max_buffer_size);
     let features = Features {
         subgroups: adapter.features().contains(wgpu::Features::SUBGROUP),
+        narrowest_subgroup: info.subgroup_min_size as usize,
         widest_subgroup: info.subgroup_max_size as usize,
         cooperative_tile: cooperative_tile(&adapter),
         bf16_matmul: false,

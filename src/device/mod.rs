@@ -70,6 +70,14 @@ impl Device {
         }
     }
 
+    /// The same for several, with one wait.
+    pub fn read_all<'a>(&self, tensors: impl Iterator<Item = &'a Tensor<2>>) -> Result<Vec<Vec<f32>>> {
+        let Some(gpu) = &self.gpu else { return Ok(tensors.map(host_values).collect()) };
+        gpu.readbacks.fetch_add(1, Relaxed);
+        let all = pollster::block_on(gpu.client.read_async(tensors.map(handle_of).collect())).map_err(device_error)?;
+        Ok(all.iter().map(|bytes| bytemuck::pod_collect_to_vec(&bytes[..])).collect())
+    }
+
     /// What is held on the device now; on the CPU, by the whole process.
     pub fn used_bytes(&self) -> Option<u64> {
         self.gpu.as_ref().map_or_else(capacity::used_by_process, |gpu| Some(gpu.reserved_bytes()))

@@ -23,6 +23,9 @@ pub struct Tuned {
     pub choice: Choice,
     /// The time of each family's fastest variant, over that of the fastest `Direct` one.
     pub slowdowns: Vec<(KernelFamily, f64)>,
+    /// What the probe took with each variant, for whoever tunes the shaders.
+    #[serde(default)]
+    pub seconds: Vec<(String, f32)>,
 }
 
 #[derive(Clone, Default, Serialize, Deserialize)]

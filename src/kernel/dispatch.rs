@@ -16,6 +16,7 @@ use std::sync::Arc;
 use uopsd_core::device_choice::Api;
 
 /// A launch, or the part of one that fits a submission.
+#[derive(Clone)]
 pub struct Dispatch {
     pub action: Action,
     /// Empty once it is recorded, so that a recording sees when a buffer is free.
@@ -27,12 +28,14 @@ pub struct Dispatch {
     pub seconds: f64,
 }
 
+#[derive(Clone)]
 pub enum Action {
     Shader { compiled: Compiled, groups: u32, bindings: Vec<BufferBinding>, params: Vec<u32> },
     Product(Box<Product>),
 }
 
 /// Two bf16 matrices, multiplied into f32 by Burn's tensor-core matmul.
+#[derive(Clone)]
 pub struct Product {
     pub left: CubeTensor,
     pub right: CubeTensor,

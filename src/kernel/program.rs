@@ -5,6 +5,7 @@ use crate::device::{Gpu, device_error};
 use anyhow::Result;
 use cubecl::{client::Graph, server::Handle};
 use std::sync::{Arc, Mutex};
+use std::time::Instant;
 
 /// The buffers of programs' intermediate results. Programs run one at a time, so those of one pool share them.
 #[derive(Default)]
@@ -49,7 +50,20 @@ impl Program {
         work(&Engine { recording: Some(recording.clone()), ..engine.clone() })?;
         let mut recording = recording.lock().unwrap();
         *pool = std::mem::take(&mut recording.scratch);
-        Ok(Self { graphs: Vec::new(), dispatches: std::mem::take(&mut recording.dispatches) })
+        Ok(Self::of(std::mem::take(&mut recording.dispatches)))
+    }
+
+    /// Of dispatches that have been recorded before.
+    pub fn of(dispatches: Vec<Dispatch>) -> Self {
+        Self { graphs: Vec::new(), dispatches }
+    }
+
+    /// The seconds of one run on an idle device.
+    pub fn time(&mut self, engine: &Engine) -> Result<f64> {
+        engine.device().wait()?;
+        let started = Instant::now();
+        self.run(engine)?;
+        engine.device().wait().map(|()| started.elapsed().as_secs_f64())
     }
 
     /// Its FLOPs and bytes together.

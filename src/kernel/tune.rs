@@ -2,16 +2,17 @@
 
 use super::engine::TooLarge;
 use super::{Constants, Engine, Program, ScratchPool, choices::Tuned};
-use crate::device::Features;
+use crate::device::{DeviceKind, Features};
 use anyhow::{Result, bail, ensure};
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
-use std::{fmt, time::Instant};
+use std::fmt;
 use uopsd_core::settings::KernelFamily;
 
 /// A probe grows until it takes this long, so that slow devices tune quickly and fast ones are not timed on overhead.
 const SHORTEST_PROBE_SECONDS: f64 = 0.002;
-const PROBE_SCALES: [usize; 3] = [1, 4, 16];
+const PROBE_SCALES: [usize; 3] = [1, 4, Size::FULL_SCALE];
+const ROUNDS: usize = 4;
 
 /// One way to run a kernel. Each shader says what its tile of `rows` by `columns` is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -20,6 +21,9 @@ pub struct Variant {
     pub lanes: usize,
     pub rows: usize,
     pub columns: usize,
+    /// Of a product's slab, where that is a choice; otherwise 0.
+    #[serde(default)]
+    pub depth: usize,
 }
 
 #[derive(Clone, Copy, Debug, Serialize, Deserialize)]
@@ -40,6 +44,8 @@ pub enum Size {
 impl Size {
     /// The probe whose widths are those of Qwen3-0.6B.
     pub const QWEN3_SCALE: usize = 4;
+    /// The largest, at which a product has its real shape and weights that are not in cache.
+    pub const FULL_SCALE: usize = 16;
 }
 
 /// Runs an op on inputs that are already on the engine's device, and returns what it computed.
@@ -70,7 +76,7 @@ pub trait Kernel: fmt::Debug {
 
 impl Variant {
     pub const fn new(family: KernelFamily, lanes: usize, rows: usize, columns: usize) -> Self {
-        Self { family, lanes, rows, columns }
+        Self { family, lanes, rows, columns, depth: 0 }
     }
 
     /// For a shader that has no tile.
@@ -93,6 +99,9 @@ impl Variant {
             ("lanes", self.lanes),
             ("rows", self.rows),
             ("columns", self.columns),
+            ("depth", self.depth),
+            ("subgroup_count", self.lanes / features.widest_subgroup.max(1)),
+            ("is_subgroup_fixed", usize::from(features.narrowest_subgroup == features.widest_subgroup)),
             ("subgroups", usize::from(is_cooperative || self.family == KernelFamily::Subgroup)),
             ("tile", features.cooperative_tile.filter(|_| is_cooperative).unwrap_or(0)),
         ]
@@ -102,7 +111,8 @@ impl Variant {
 impl fmt::Display for Variant {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         let family = format!("{:?}", self.family).to_lowercase();
-        write!(formatter, "{family} {}×{}, {} lanes", self.rows, self.columns, self.lanes)
+        let depth = if self.depth > 0 { format!("×{}", self.depth) } else { String::new() };
+        write!(formatter, "{family} {}×{}{depth}, {} lanes", self.rows, self.columns, self.lanes)
     }
 }
 
@@ -173,6 +183,8 @@ impl Engine {
 
     fn tune(&self, kernel: &dyn Kernel) -> Result<Tuned> {
         let is_wanted = |variant: &Variant| match self.shared.options.family {
+            // Only a software driver compiles so slowly that a whole family is worth giving up.
+            KernelFamily::Auto if self.device().info.kind != DeviceKind::Software => true,
             KernelFamily::Auto => !self.shared.choices.lock().unwrap().is_hopeless(variant.family),
             family => variant.family == family,
         };
@@ -183,18 +195,32 @@ impl Engine {
 
         let mut timings = Vec::new();
         for scale in PROBE_SCALES {
-            let mut exercise = kernel.exercise(self, Size::Probe(scale))?;
-            let timed =
-                |&variant: &Variant| self.unless_it_fails(kernel, variant, self.time(kernel, variant, &mut exercise));
-            timings = contenders.iter().filter_map(timed).collect();
-            timings.sort_by(|left: &Timing, right| left.seconds.total_cmp(&right.seconds));
-            if timings.first().is_none_or(|fastest| fastest.seconds >= SHORTEST_PROBE_SECONDS) {
+            let (mut exercise, mut pool) = (kernel.exercise(self, Size::Probe(scale))?, ScratchPool::default());
+            let mut timing_of = |variant, repeats| {
+                self.unless_it_fails(kernel, variant, self.time(kernel, variant, &mut exercise, &mut pool, repeats))
+            };
+            timings = contenders.iter().filter_map(|&variant| timing_of(variant, 1)).collect();
+            let is_long = timings.iter().all(|timing: &Timing| timing.seconds >= SHORTEST_PROBE_SECONDS);
+            if is_long || scale == Size::FULL_SCALE {
+                // Short runs are repeated within one graph, as launching them one by one would time the host.
+                let repeated = |timing: Timing| match (SHORTEST_PROBE_SECONDS / timing.seconds) as usize {
+                    0 | 1 => Some(timing),
+                    repeats => timing_of(timing.choice.variant, repeats.min(32)),
+                };
+                timings = timings.into_iter().filter_map(repeated).collect();
+                // In turns, so that a clock that rises or a busy moment treats all alike.
+                for _ in 0..ROUNDS {
+                    for timing in timings.iter_mut().filter(|timing| timing.seconds < 10.0 * SHORTEST_PROBE_SECONDS) {
+                        timing.run(self)?;
+                    }
+                }
                 break;
             }
             // At the next scale the others would take long, only to lose again.
-            let is_close = |timing: &&Timing| timing.seconds < 10.0 * SHORTEST_PROBE_SECONDS;
-            contenders = timings.iter().filter(is_close).map(|timing| timing.choice.variant).collect();
+            let is_close = |timing: &Timing| timing.seconds < 10.0 * SHORTEST_PROBE_SECONDS;
+            contenders = timings.drain(..).filter(is_close).map(|timing| timing.choice.variant).collect();
         }
+        timings.sort_by(|left, right| left.seconds.total_cmp(&right.seconds));
         let Some(fastest) = timings.first() else {
             // On a device that was lost, every variant fails.
             self.device().wait()?;
@@ -203,7 +229,8 @@ impl Engine {
                 "no shader for {kernel:?} computes correctly on {device}; update its driver, or use another --device"
             );
         };
-        Ok(Tuned { choice: fastest.choice, slowdowns: slowdowns(&timings) })
+        let seconds = timings.iter().map(|timing| (timing.choice.variant.to_string(), timing.seconds as f32)).collect();
+        Ok(Tuned { choice: fastest.choice, slowdowns: slowdowns(&timings), seconds })
     }
 
     fn right_among(&self, kernel: &dyn Kernel, mut variants: Vec<Variant>) -> Vec<Variant> {
@@ -217,37 +244,38 @@ impl Engine {
         result.map_err(|error| self.notify(&format!("Not using {kernel:?}, {variant}: {error:#}"))).ok()
     }
 
-    /// Short runs are repeated within one graph, as launching them one by one would time the host.
-    fn time(&self, kernel: &dyn Kernel, variant: Variant, exercise: &mut Exercise) -> Result<Timing> {
-        let forced = self.forcing(kernel, variant);
-        let mut timed = |repeats: usize, replays: usize| -> Result<Timing> {
-            let mut program = Program::record(&forced, &mut ScratchPool::default(), |engine| {
-                (0..repeats).try_for_each(|_| exercise(engine).map(drop))
-            })?;
-            let mut best = f64::INFINITY;
-            for _ in 0..=replays {
-                self.device().wait()?;
-                let started = Instant::now();
-                program.run(self)?;
-                self.device().wait()?;
-                best = best.min(started.elapsed().as_secs_f64());
-            }
-            Ok(Timing {
-                choice: Choice { variant, seconds_per_work: best / program.work() },
-                seconds: best / repeats as f64,
-            })
-        };
-        let once = timed(1, 1)?;
-        if once.seconds > 10.0 * SHORTEST_PROBE_SECONDS {
-            return Ok(once);
-        }
-        timed(((SHORTEST_PROBE_SECONDS / once.seconds) as usize).clamp(1, 32), 3)
+    fn time(
+        &self,
+        kernel: &dyn Kernel,
+        variant: Variant,
+        exercise: &mut Exercise,
+        pool: &mut ScratchPool,
+        repeats: usize,
+    ) -> Result<Timing> {
+        let work = |engine: &Engine| (0..repeats).try_for_each(|_| exercise(engine).map(drop));
+        let program = Program::record(&self.forcing(kernel, variant), pool, work)?;
+        let mut timing =
+            Timing { choice: Choice { variant, seconds_per_work: 0.0 }, seconds: f64::INFINITY, program, repeats };
+        // The first run also captures the graph.
+        (0..2).try_for_each(|_| timing.run(self))?;
+        Ok(timing)
     }
 }
 
 struct Timing {
     choice: Choice,
+    /// The best so far, for one run of the exercise.
     seconds: f64,
+    program: Program,
+    repeats: usize,
+}
+
+impl Timing {
+    fn run(&mut self, engine: &Engine) -> Result<()> {
+        self.seconds = self.seconds.min(self.program.time(engine)? / self.repeats as f64);
+        self.choice.seconds_per_work = self.seconds * self.repeats as f64 / self.program.work();
+        Ok(())
+    }
 }
 
 /// `timings` has the fastest first.

@@ -8,7 +8,7 @@ use crate::kernel::Engine;
 use crate::ops::activate::{Activation, Norm, Operand, activate, norm_backward};
 use crate::ops::cache::{CacheFormat, LayerCache};
 use crate::ops::gather::embed;
-use crate::ops::linear::{Direction, linear};
+use crate::ops::linear::{Direction, linear, takes_halves};
 use crate::ops::{heads::Position, paged_attention::Contexts, weight::Weight};
 use anyhow::Result;
 use burn::tensor::Tensor;
@@ -52,7 +52,7 @@ impl Decoder {
 
     /// The head's input.
     pub fn normalise(&self, engine: &Engine, hidden: &Tensor<2>) -> Result<Operand> {
-        activate(engine, Activation::Norm(&self.final_norm), hidden, None)
+        activate(engine, Activation::Norm(&self.final_norm), hidden, None, false)
     }
 
     /// The gradient of `normalise`'s input.
@@ -61,7 +61,9 @@ impl Decoder {
     }
 
     pub fn logits(&self, engine: &Engine, hidden: &Tensor<2>) -> Result<Tensor<2>> {
-        linear(engine, Direction::Forward, &self.normalise(engine, hidden)?, self.head(), None, None)
+        let halved = takes_halves(engine, Direction::Forward, hidden.dims()[0], self.head())?;
+        let input = activate(engine, Activation::Norm(&self.final_norm), hidden, None, halved)?;
+        linear(engine, Direction::Forward, &input, self.head(), None, None)
     }
 }
 

@@ -10,7 +10,7 @@ use crate::ops::attention::{Attended, attention, attention_backward};
 use crate::ops::cache::LayerCache;
 use crate::ops::factor_gradient::add_factor_gradient;
 use crate::ops::gather::in_row_chunks;
-use crate::ops::linear::{Direction, linear};
+use crate::ops::linear::{Direction, Factor, linear, takes_halves};
 use crate::ops::paged_attention::{Contexts, paged_attention};
 use crate::ops::{rope::Rotation, weight::Weight};
 use anyhow::Result;
@@ -157,9 +157,11 @@ impl LayerPass<'_> {
     ) -> Result<(Operand, Tensor<2>)> {
         let (engine, weight, factors) =
             (self.pass.engine, &self.layer.weights[stack], self.factors.map(|all| &all[stack]));
-        let input = activate(engine, activation, x, factors.map(|factors| &factors.down))?;
-        let output = linear(engine, Direction::Forward, &input, weight, factors.map(|factors| &factors.up), addend)?;
-        Ok((input, output))
+        let halved = takes_halves(engine, Direction::Forward, x.dims()[0], weight)?;
+        let input = activate(engine, activation, x, factors.map(|factors| &factors.down), halved)?;
+        let up = factors.map(|factors| Factor { matrix: &factors.up, blocks: Some(factors.blocks) });
+        let output = linear(engine, Direction::Forward, &input, weight, up, addend)?;
+        Ok((Operand { halves: None, ..input }, output))
     }
 
     /// Adds to `sums`, the gradients of one stack's factors, and returns the gradient of its input.
@@ -171,10 +173,12 @@ impl LayerPass<'_> {
         sums: &mut Factors,
     ) -> Result<Tensor<2>> {
         let (engine, factors) = (self.pass.engine, &self.factors.expect("only an adapter has gradients")[stack]);
-        let back = activate(engine, Activation::Identity, of_output, Some(&factors.up))?;
+        let weight = &self.layer.weights[stack];
+        let halved = takes_halves(engine, Direction::Backward, of_output.dims()[0], weight)?;
+        let back = activate(engine, Activation::Identity, of_output, Some(&factors.up), halved)?;
         add_factor_gradient(engine, &mut sums.up, low_of(input), of_output)?;
         add_factor_gradient(engine, &mut sums.down, low_of(&back), &input.values)?;
-        linear(engine, Direction::Backward, &back, &self.layer.weights[stack], Some(&factors.down), None)
+        linear(engine, Direction::Backward, &back, weight, Some(Factor { matrix: &factors.down, blocks: None }), None)
     }
 
     /// The MLP is the widest part of a layer, so on a device with small bindings it takes this many rows at a time.

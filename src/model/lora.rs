@@ -4,6 +4,7 @@ use super::adapter::Adapter;
 use super::config::ModelConfig;
 use super::layout::Stack;
 use crate::device::{Device, host_tensor, host_values};
+use crate::ops::linear::Blocks;
 use anyhow::Result;
 use burn::tensor::Tensor;
 
@@ -18,6 +19,7 @@ pub(super) struct Factors {
     pub down: Tensor<2>,
     /// The B factors, transposed and times alpha / rank. A row is zero outside its own projection's outputs.
     pub up: Tensor<2>,
+    pub blocks: Blocks,
 }
 
 impl Lora {
@@ -52,7 +54,9 @@ impl Lora {
             let mut stacked = [inputs, outputs].map(|width| vec![0.0; ranks * width]);
             fill(stack, &mut stacked);
             let [down, up] = stacked;
-            Factors { down: device.upload(down, [ranks, inputs]), up: device.upload(up, [ranks, outputs]) }
+            let starts = [1, 2].map(|part| stack.projections.get(part).map_or(outputs, |projection| projection.offset));
+            let (down, up) = (device.upload(down, [ranks, inputs]), device.upload(up, [ranks, outputs]));
+            Factors { down, up, blocks: Blocks { rank, starts } }
         };
         Self { layers: (0..config.layers).map(|_| stacks.each_ref().map(&mut factors_of)).collect() }
     }
@@ -60,8 +64,9 @@ impl Lora {
     /// Reads this back as the gradient of `adapter`'s factors.
     pub fn gradient_of(&self, device: &Device, config: &ModelConfig, adapter: &Adapter) -> Result<Vec<Tensor<2>>> {
         let (stacks, mut gradients) = (Stack::of_layer(config), Vec::new());
-        for (factors, stack) in self.layers.iter().flat_map(|layer| layer.iter().zip(&stacks)) {
-            let stacked = [device.read(&factors.down)?, device.read(&factors.up)?];
+        let tensors = self.layers.iter().flatten().flat_map(|factors| [&factors.down, &factors.up]);
+        let all = device.read_all(tensors)?;
+        for (stacked, stack) in all.chunks(2).zip(stacks.iter().cycle()) {
             for part in 0..stack.projections.len() {
                 for (is_b, scale) in [(false, 1.0), (true, adapter.scale())] {
                     let values =

@@ -7,6 +7,8 @@ use crate::device::{Features, handle_of};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::silu};
+use cubecl::server::Handle;
+use half::f16;
 use uopsd_core::settings::KernelFamily::{Direct, Subgroup};
 
 pub struct Norm {
@@ -29,19 +31,57 @@ pub enum Activation<'a> {
 pub struct Operand {
     pub values: Tensor<2>,
     pub low: Option<Tensor<2>>,
+    /// Where tensor cores will take the values.
+    pub halves: Option<Halves>,
 }
 
-/// `factor` has a row for each rank.
-pub fn activate(engine: &Engine, activation: Activation, x: &Tensor<2>, factor: Option<&Tensor<2>>) -> Result<Operand> {
+/// Rows as f16, each multiplied by a power of two that takes it into range.
+#[derive(Clone)]
+pub struct Halves {
+    pub(super) entries: Handle,
+    pub(super) row_scales: Handle,
+}
+
+impl From<Tensor<2>> for Operand {
+    fn from(values: Tensor<2>) -> Self {
+        Self { values, low: None, halves: None }
+    }
+}
+
+impl Halves {
+    pub(super) fn of(engine: &Engine, x: &Tensor<2>) -> Result<Self> {
+        Ok(activate(engine, Activation::Identity, x, None, true)?.halves.expect("a GPU makes them"))
+    }
+
+    /// What they stand for, to check them.
+    fn widened(&self, engine: &Engine, shape: [usize; 2]) -> Result<Tensor<2>> {
+        let (entries, scales): (Vec<f16>, Vec<f32>) =
+            (engine.gpu().read(&self.entries)?, engine.gpu().read(&self.row_scales)?);
+        let values = entries.iter().enumerate().map(|(at, entry)| entry.to_f32() / scales[at / shape[1]]);
+        Ok(engine.device().upload(values.collect(), shape))
+    }
+}
+
+/// `factor` has a row for each rank. `halved` asks a GPU for the values as [`Halves`] too.
+pub fn activate(
+    engine: &Engine,
+    activation: Activation,
+    x: &Tensor<2>,
+    factor: Option<&Tensor<2>>,
+    halved: bool,
+) -> Result<Operand> {
     let kind = activation.kind();
-    if kind == Kind::Identity && factor.is_none() {
-        return Ok(Operand { values: x.clone(), low: None });
+    if kind == Kind::Identity && factor.is_none() && !halved {
+        return Ok(x.clone().into());
     }
     let [rows, x_width] = x.dims();
     let Some(choice) = engine.choose(&Activate::for_shape(kind, factor.is_some(), rows))? else {
         let in_chunks = || joined(Rows::chunks_of(x), |rows| plain(activation, rows.of(x)));
         let values = if kind == Kind::Identity { x.clone() } else { in_chunks() };
-        return Ok(Operand { low: factor.map(|factor| values.clone().matmul(factor.clone().transpose())), values });
+        return Ok(Operand {
+            low: factor.map(|factor| values.clone().matmul(factor.clone().transpose())),
+            ..values.into()
+        });
     };
 
     let width = if kind == Kind::Swiglu { x_width / 2 } else { x_width };
@@ -49,6 +89,11 @@ pub fn activate(engine: &Engine, activation: Activation, x: &Tensor<2>, factor: 
     let norm = if let Activation::Norm(norm) = activation { Some(norm) } else { None };
     let values = (kind != Kind::Identity).then(|| engine.output([rows, width]));
     let low = factor.map(|_| engine.output([rows, rank]));
+    let halves = halved.then(|| Halves {
+        entries: engine.scratch(2 * rows * width),
+        row_scales: engine.scratch(4 * rows.next_multiple_of(4)),
+    });
+    let outputs = halves.iter().flat_map(|halves| [halves.entries.clone(), halves.row_scales.clone()]);
     let buffers = [Some(x), norm.map(|norm| &norm.gain), values.as_ref(), factor, low.as_ref()];
     let [mean_weight, epsilon] = norm.map_or([0.0; 2], Norm::params);
     let launch = Launch {
@@ -57,15 +102,16 @@ pub fn activate(engine: &Engine, activation: Activation, x: &Tensor<2>, factor: 
             ("norm", norm.is_some().into()),
             ("swiglu", (kind == Kind::Swiglu).into()),
             ("adapted", (rank > 0).into()),
+            ("halved", halved.into()),
         ],
         groups: rows.div_ceil(choice.variant.rows) * (rank / RANK_ALIGNMENT).max(1),
-        buffers: buffers.into_iter().flatten().map(handle_of).collect(),
+        buffers: buffers.into_iter().flatten().map(handle_of).chain(outputs).collect(),
         params: params! { rows, quads: width / 4, rank_quads: rank / 4, mean_weight, epsilon },
         flops: 2 * rows * width * rank,
         bytes: 4 * (rows * (x_width + width) + rank * width),
     };
     engine.launch(choice, launch)?;
-    Ok(Operand { values: values.unwrap_or_else(|| x.clone()), low })
+    Ok(Operand { values: values.unwrap_or_else(|| x.clone()), low, halves })
 }
 
 fn plain(activation: Activation, x: Tensor<2>) -> Tensor<2> {
@@ -189,6 +235,7 @@ impl Activate {
     pub fn regimes() -> impl Iterator<Item = Self> {
         let kinds = [
             (Kind::Identity, true),
+            (Kind::Identity, false),
             (Kind::Norm, true),
             (Kind::Norm, false),
             (Kind::Swiglu, true),
@@ -207,7 +254,9 @@ impl Kernel for Activate {
             (false, _) => vec![variant(Direct, 8, 1), variant(Direct, 64, 1), variant(Subgroup, 128, 1)],
             (true, FEWEST_ROWS) => vec![variant(Direct, 8, 2), variant(Direct, 64, 1), variant(Subgroup, 256, 1)],
             (true, FEW_ROWS) => vec![variant(Direct, 8, 8), variant(Direct, 64, 1), variant(Subgroup, 256, 1)],
-            (true, _) => vec![variant(Direct, 8, 8), variant(Direct, 32, 4), variant(Subgroup, 64, 4)],
+            (true, _) => {
+                vec![variant(Direct, 8, 8), variant(Direct, 32, 4), variant(Subgroup, 64, 4), variant(Subgroup, 32, 8)]
+            }
         }
     }
 
@@ -225,8 +274,12 @@ impl Kernel for Activate {
         let factor = self.adapted.then(|| inputs.tensor([rank, width], 0.1));
         Ok(Box::new(move |engine| {
             let activation = [Activation::Identity, Activation::Norm(&norm), Activation::Swiglu][kind as usize];
-            let operand = activate(engine, activation, &x, factor.as_ref())?;
-            Ok([operand.values].into_iter().chain(operand.low).collect())
+            let Operand { values, low, halves } = activate(engine, activation, &x, factor.as_ref(), true)?;
+            let widened = match halves.filter(|_| matches!(size, Size::Check(_))) {
+                Some(halves) => halves.widened(engine, values.dims())?,
+                None => values.clone(),
+            };
+            Ok([values, widened].into_iter().chain(low).collect())
         }))
     }
 }

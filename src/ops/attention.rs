@@ -1,7 +1,9 @@
 //! Causal grouped-query attention within sequences that lie end to end, and its gradient.
 
+use super::activate::Halves;
 use super::heads::{Heads, Position};
 use super::inputs::Inputs;
+use super::narrow::Narrowing;
 use super::plain::{Rows, alongside, gradient_through, joined};
 use crate::device::{Features, Table, handle_of, host_tensor};
 use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant, params};
@@ -31,8 +33,15 @@ pub fn attention(engine: &Engine, heads: Heads, qkv: &Tensor<2>, positions: &Tab
     };
     let rows = qkv.dims()[0];
     let (out, log_sums) = (engine.output([rows, heads.query_width()]), engine.scratch(4 * rows * heads.queries));
-    let pass = Pass { shader: "attention/forward", own_heads: heads.queries, products: 2 };
-    pass.launch(engine, choice, heads, positions, vec![handle_of(qkv), handle_of(&out), log_sums.clone()])?;
+    let pass =
+        Pass { shaders: ["attention/forward", "attention/cooperative/forward"], own_heads: heads.queries, products: 2 };
+    pass.launch(
+        engine,
+        choice,
+        heads,
+        positions,
+        vec![as_taken(engine, choice, qkv)?, handle_of(&out), log_sums.clone()],
+    )?;
     Ok(Attended { out, log_sums: Some(log_sums) })
 }
 
@@ -53,18 +62,28 @@ pub fn attention_backward(
     let gradient = engine.output(qkv.dims());
     let log_sums = attended.log_sums.clone().expect("the forward pass ran on this device");
     let mean_effects = engine.scratch(4 * qkv.dims()[0] * heads.queries);
-    let shared = vec![handle_of(out_gradient), log_sums, mean_effects, handle_of(&gradient)];
-    let pass = Pass { shader: "attention/query_gradient", own_heads: heads.queries, products: 3 };
-    pass.launch(
-        engine,
-        choice,
-        heads,
-        positions,
-        [vec![handle_of(qkv), handle_of(&attended.out)], shared.clone()].concat(),
-    )?;
-    let pass = Pass { shader: "attention/key_value_gradient", own_heads: heads.key_values, products: 4 };
-    pass.launch(engine, choice, heads, positions, [vec![handle_of(qkv)], shared].concat())?;
+    let out_gradient = match choice.variant.family {
+        Cooperative => Halves::of(engine, out_gradient).map(|halves| vec![halves.entries, halves.row_scales])?,
+        _ => vec![handle_of(out_gradient)],
+    };
+    let (qkv, shared) =
+        (as_taken(engine, choice, qkv)?, [out_gradient, vec![log_sums, mean_effects, handle_of(&gradient)]].concat());
+    let shaders = ["attention/query_gradient", "attention/cooperative/query_gradient"];
+    let buffers = [vec![qkv.clone(), handle_of(&attended.out)], shared.clone()].concat();
+    Pass { shaders, own_heads: heads.queries, products: 3 }.launch(engine, choice, heads, positions, buffers)?;
+    let shaders = ["attention/key_value_gradient", "attention/cooperative/key_value_gradient"];
+    let buffers = [vec![qkv], shared].concat();
+    Pass { shaders, own_heads: heads.key_values, products: 4 }.launch(engine, choice, heads, positions, buffers)?;
     Ok(gradient)
+}
+
+/// Cooperative matrices take it as f16, as the KV cache holds it.
+fn as_taken(engine: &Engine, choice: Choice, qkv: &Tensor<2>) -> Result<Handle> {
+    if choice.variant.family != Cooperative {
+        return Ok(handle_of(qkv));
+    }
+    let (source, shape) = (vec![handle_of(qkv)], qkv.dims());
+    Narrowing { source, is_weight: false, shape, stride: shape[1], offset: 0, to_f16: true }.launch(engine, choice)
 }
 
 fn sequences(positions: &Table<Position>) -> Vec<Rows> {
@@ -111,7 +130,8 @@ fn attend_plain(
 }
 
 struct Pass {
-    shader: &'static str,
+    /// The plain one, and the cooperative one.
+    shaders: [&'static str; 2],
     own_heads: usize,
     /// Products of a head's width that it takes for each pair of rows.
     products: usize,
@@ -130,7 +150,7 @@ impl Pass {
         let pairs: usize = positions.host.iter().map(|position| position.index as usize + 1).sum();
         let slices = if choice.variant.family == Direct { 1 } else { 8 };
         let launch = Launch {
-            shader: self.shader,
+            shader: self.shaders[usize::from(choice.variant.family == Cooperative)],
             constants: [heads.constants(), vec![("slices", slices)]].concat(),
             groups: rows.div_ceil(choice.variant.rows) * self.own_heads,
             buffers: [vec![positions.handle()], buffers].concat(),
@@ -147,6 +167,11 @@ fn direct_variant(features: &Features) -> Variant {
     Variant::new(Direct, features.widest_subgroup.clamp(8, 32), 32, 32)
 }
 
+/// Four subgroups, each with one tile of rows.
+fn cooperative_variant(features: &Features) -> Variant {
+    Variant::new(Cooperative, 4 * features.widest_subgroup, 4 * features.cooperative_tile.unwrap_or(16), 32)
+}
+
 /// Three sequences of `qkv`, and their positions.
 fn random_batch(inputs: &mut Inputs, engine: &Engine, heads: Heads) -> (Tensor<2>, Table<Position>) {
     let lengths = [inputs.count(71, |scale| 128 * scale.min(8)), inputs.count(2, |_| 1), inputs.count(35, |_| 31)];
@@ -161,7 +186,7 @@ pub struct Attention {
 
 impl Kernel for Attention {
     fn variants(&self, features: &Features) -> Vec<Variant> {
-        vec![direct_variant(features), Variant::new(Tiled, 64, 32, 32), Variant::new(Cooperative, 128, 32, 32)]
+        vec![direct_variant(features), Variant::new(Tiled, 64, 32, 32), cooperative_variant(features)]
     }
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
@@ -178,13 +203,17 @@ pub struct AttentionBackward {
 
 impl Kernel for AttentionBackward {
     fn variants(&self, features: &Features) -> Vec<Variant> {
-        vec![direct_variant(features), Variant::new(Tiled, 128, 32, 32), Variant::new(Cooperative, 128, 16, 32)]
+        vec![direct_variant(features), Variant::new(Tiled, 128, 32, 32), cooperative_variant(features)]
     }
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
         let (heads, mut inputs) = (self.heads, Inputs::new(engine, size));
         let (qkv, positions) = random_batch(&mut inputs, engine, heads);
-        let gradient = inputs.tensor([positions.host.len(), heads.query_width()], 1e-8);
+        // Rows differ in size, as those of a prompt and of a target do.
+        let size_of = |at: usize| [1e-8, 3e-10, 5e-8][at / heads.query_width() % 3];
+        let values = inputs.values(positions.host.len() * heads.query_width()).into_iter().enumerate();
+        let gradient = values.map(|(at, value)| value * size_of(at)).collect();
+        let gradient = engine.device().upload(gradient, [positions.host.len(), heads.query_width()]);
         let attended = attention(engine, heads, &qkv, &positions)?;
         Ok(Box::new(move |engine| Ok(vec![attention_backward(engine, heads, &qkv, &positions, &attended, &gradient)?])))
     }

@@ -1,6 +1,5 @@
 //! The loss, fused with the head so that logits exist for one chunk of rows at a time.
 
-use super::activate::Operand;
 use super::kl::Divergence;
 use super::likelihood::Likelihood;
 use super::linear::{Direction, linear};
@@ -56,7 +55,7 @@ pub struct TeacherView {
 
 /// From the student's final hidden states. `weights` is a column.
 pub fn loss(engine: &Engine, head: &Weight, student: Tensor<2>, against: Against, weights: &Tensor<2>) -> Result<Loss> {
-    let product = |direction, values| linear(engine, direction, &Operand { values, low: None }, head, None, None);
+    let product = |direction, values: Tensor<2>| linear(engine, direction, &values.into(), head, None, None);
     let student = product(Direction::Forward, student)?;
     let loss = match against {
         Against::Teacher(divergence, teacher) => {

@@ -2,9 +2,10 @@
 //! they lie, while x and int8 weights are rounded on the way in.
 
 use super::linear::Direction;
+use super::narrow::Narrowing;
 use super::weight::Shard;
 use crate::device::handle_of;
-use crate::kernel::{Choice, Engine, Launch, Product, params};
+use crate::kernel::{Choice, Engine, Product};
 use anyhow::Result;
 use burn::tensor::{DType, Tensor};
 use burn_cubecl::ops::permute;
@@ -26,20 +27,9 @@ impl Block<'_> {
     /// Rows by columns of f32.
     pub fn multiply(&self, engine: &Engine, choice: Choice) -> Result<Handle> {
         let (gpu, [rows, depth, columns]) = (engine.gpu(), self.shape);
-        let narrowed =
-            |source: Vec<Handle>, is_weight: bool, [rows, width]: [usize; 2], stride: usize, offset: usize| {
-                let out = engine.scratch(2 * rows * width);
-                let launch = Launch {
-                    shader: "linear/narrow",
-                    constants: vec![("packed", is_weight.into()), ("int8", is_weight.into())],
-                    groups: (rows * width / 8).div_ceil(choice.variant.lanes),
-                    buffers: [source, vec![out.clone()]].concat(),
-                    params: params! { rows, octets: width / 8, source_stride: stride / 8, source_offset: offset / 8 },
-                    flops: 0,
-                    bytes: if is_weight { 3 } else { 6 } * rows * width,
-                };
-                engine.launch(choice, launch).map(|()| out)
-            };
+        let narrowed = |source, is_weight, shape, stride, offset| {
+            Narrowing { source, is_weight, shape, stride, offset, to_f16: false }.launch(engine, choice)
+        };
         let left = narrowed(vec![handle_of(self.x)], false, [rows, depth], self.x.dims()[1], self.x_offset)?;
         let stored = if self.direction == Direction::Forward { [columns, depth] } else { [depth, columns] };
         let weights = match self.format {

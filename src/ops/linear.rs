@@ -1,7 +1,7 @@
 //! The product with a frozen weight, with LoRA's second product and a bias or residual added on the way out.
 
 use super::ALIGNMENT;
-use super::activate::Operand;
+use super::activate::{Halves, Operand};
 use super::inputs::Inputs;
 use super::library_product::Block;
 use super::plain::times_transposed;
@@ -13,11 +13,45 @@ use burn::tensor::Tensor;
 use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Library, Subgroup, Tiled};
 use uopsd_core::settings::WeightFormat;
 
-/// Row counts that are tuned separately. The last stands for all larger ones.
-const ROW_CLASSES: [usize; 8] = [1, 4, 8, 16, 32, 64, 128, MANY_ROWS];
-const MANY_ROWS: usize = 512;
-/// Outputs up to this wide may be too few to fill a GPU with large tiles.
-const NARROW: usize = 2048;
+/// Row counts that are tuned separately. The last stands for all larger ones, and gradients have only the last two.
+const ROW_CLASSES: [usize; 9] = [1, 4, 8, 16, 32, 64, 128, 256, MANY_ROWS];
+const MANY_ROWS: usize = 1024;
+/// Sides are tuned as they are between these.
+const TUNED_SIDES: [usize; 2] = [512, 32_768];
+/// A probe's weights are as many copies as fill this, which is more than a GPU's cache.
+const PROBED_WEIGHT_BYTES: usize = 96 << 20;
+
+/// The rows, columns, slab and subgroups of cooperative tiles. Small ones fill a large GPU with few rows, and
+/// large ones read less.
+const COOPERATIVE_TILES: [[usize; 4]; 10] = [
+    [16, 16, 256, 8],
+    [16, 32, 256, 4],
+    [16, 64, 128, 4],
+    [32, 16, 256, 8],
+    [32, 32, 128, 4],
+    [32, 64, 128, 8],
+    [64, 32, 128, 8],
+    [64, 64, 64, 4],
+    [128, 64, 64, 4],
+    [128, 128, 32, 8],
+];
+
+/// LoRA's second factor.
+#[derive(Clone, Copy)]
+pub struct Factor<'a> {
+    /// With a row for each rank.
+    pub matrix: &'a Tensor<2>,
+    /// None where no block of it is known to be zero.
+    pub blocks: Option<Blocks>,
+}
+
+/// Stacked projections, of which each has `rank` rows that are zero outside its own columns.
+#[derive(Clone, Copy)]
+pub struct Blocks {
+    pub rank: usize,
+    /// Where the second and the third start; past the end if there are fewer.
+    pub starts: [usize; 2],
+}
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Direction {
@@ -33,14 +67,14 @@ pub fn linear(
     direction: Direction,
     input: &Operand,
     weight: &Weight,
-    factor: Option<&Tensor<2>>,
+    factor: Option<Factor>,
     addend: Option<&Tensor<2>>,
 ) -> Result<Tensor<2>> {
-    let adapter = input.low.as_ref().zip(factor);
+    let adapter = input.low.as_ref().zip(factor.map(|factor| factor.matrix));
     let [rows, depth] = input.values.dims();
     let is_backward = direction == Direction::Backward;
     let width = weight.shape[usize::from(is_backward)];
-    let Some(choice) = engine.choose(&Linear::for_shape(direction, weight.format, rows, width))? else {
+    let Some(choice) = engine.choose(&Linear::for_shape(direction, weight.format, [rows, depth, width]))? else {
         return Ok(plain(direction, &input.values, weight, adapter, addend));
     };
 
@@ -52,6 +86,8 @@ pub fn linear(
         _ if variant.rows <= 8 => "linear/few_rows",
         _ => "linear/tiled",
     };
+    let halves = || input.halves.clone().map_or_else(|| Halves::of(engine, &input.values), Ok);
+    let halves = (variant.family == Cooperative).then(halves).transpose()?;
     let (x, out) = (&input.values, engine.output([rows, width]));
     for shard in weight.shards() {
         // Forward, shards lie side by side in the output. Backward, each adds to what the last one left.
@@ -60,16 +96,20 @@ pub fn linear(
         let (shard_depth, columns) = if is_backward { (shard.rows, width) } else { (depth, shard.rows) };
         let (x_offset, out_offset) = if is_backward { (shard.first_row, 0) } else { (0, shard.first_row) };
         let rank = adapter.map_or(0, |(low, _)| low.dims()[1]);
+        let blocks =
+            factor.and_then(|factor| factor.blocks).filter(|_| rank > 0).unwrap_or(Blocks { rank, starts: [width; 2] });
         let addend_stride = addend.map_or(0, |addend| if addend.dims()[0] == rows { width } else { 0 });
         // The shader does not read what is absent, but every binding needs a buffer.
         let (low, factor) = adapter.unwrap_or((x, x));
-        let others = [low, factor, addend.unwrap_or(x), &out].map(handle_of);
+        let mut others = Vec::from([low, factor, addend.unwrap_or(x), &out].map(handle_of));
+        others.extend(halves.iter().map(|halves| halves.row_scales.clone()));
         let (sources, work_depth) = if variant.family == Library {
             let block =
                 Block { x, x_offset, shape: [rows, shard_depth, columns], shard, format: weight.format, direction };
             (vec![block.multiply(engine, choice)?], 0)
         } else {
-            ([&[handle_of(x)], &shard.buffers[..]].concat(), shard_depth)
+            let x = halves.as_ref().map_or_else(|| handle_of(x), |halves| halves.entries.clone());
+            ([&[x], &shard.buffers[..]].concat(), shard_depth)
         };
         let launch = Launch {
             shader,
@@ -87,6 +127,9 @@ pub fn linear(
                 addend_stride: addend_stride / 4,
                 rank_quads: rank / 4,
                 has_addend: addend.is_some(),
+                projection_rank: blocks.rank,
+                second_projection: blocks.starts[0] / 4,
+                third_projection: blocks.starts[1] / 4,
             },
             flops: 2 * rows * (work_depth + rank) * columns,
             bytes: packed_bytes(work_depth * columns, weight.format)
@@ -95,6 +138,14 @@ pub fn linear(
         engine.launch(choice, launch)?;
     }
     Ok(out)
+}
+
+/// Whether the product of `rows` with `weight` runs on cooperative matrices, and so takes [`Halves`].
+pub fn takes_halves(engine: &Engine, direction: Direction, rows: usize, weight: &Weight) -> Result<bool> {
+    let [outputs, inputs] = weight.shape;
+    let shape = if direction == Direction::Forward { [rows, inputs, outputs] } else { [rows, outputs, inputs] };
+    let choice = engine.choose(&Linear::for_shape(direction, weight.format, shape))?;
+    Ok(choice.is_some_and(|choice| choice.variant.family == Cooperative))
 }
 
 fn plain(
@@ -117,68 +168,90 @@ pub struct Linear {
     pub direction: Direction,
     pub format: WeightFormat,
     pub rows: usize,
-    pub narrow: bool,
+    pub depth: usize,
+    pub width: usize,
 }
 
 impl Linear {
-    pub fn for_shape(direction: Direction, format: WeightFormat, rows: usize, width: usize) -> Self {
-        let class = ROW_CLASSES.into_iter().find(|&class| rows <= class && direction == Direction::Forward);
-        Self { direction, format, rows: class.unwrap_or(MANY_ROWS), narrow: width <= NARROW }
+    pub fn for_shape(direction: Direction, format: WeightFormat, [rows, depth, width]: [usize; 3]) -> Self {
+        let rows = Self::classes(direction).iter().copied().find(|&class| rows <= class).unwrap_or(MANY_ROWS);
+        let [depth, width] = [depth, width].map(|side| side.clamp(TUNED_SIDES[0], TUNED_SIDES[1]));
+        Self { direction, format, rows, depth, width }
     }
 
+    fn classes(direction: Direction) -> &'static [usize] {
+        &ROW_CLASSES[if direction == Direction::Forward { 0 } else { ROW_CLASSES.len() - 2 }..]
+    }
+
+    /// A shape changes only which variant wins, so one of Qwen3-0.6B's stands for all.
     pub fn regimes(format: WeightFormat) -> impl Iterator<Item = Self> {
-        let classes =
-            ROW_CLASSES.map(|rows| (Direction::Forward, rows)).into_iter().chain([(Direction::Backward, MANY_ROWS)]);
-        classes.flat_map(move |(direction, rows)| [true, false].map(|narrow| Self { direction, format, rows, narrow }))
+        [Direction::Forward, Direction::Backward].into_iter().flat_map(move |direction| {
+            Self::classes(direction).iter().map(move |&rows| Self { direction, format, rows, depth: 2048, width: 1024 })
+        })
     }
 }
 
 impl Kernel for Linear {
     fn variants(&self, features: &Features) -> Vec<Variant> {
-        let widest = features.widest_subgroup;
         let rows = self.rows.min(64);
         let direct_lanes = if rows <= 8 { 32 } else { 64 };
         let mut variants = vec![Variant::new(Direct, direct_lanes, rows, 4 * direct_lanes)];
-        variants.extend((self.rows == MANY_ROWS).then_some(Variant::new(Library, 64, 8, 256)));
+        variants.extend((self.rows > 128).then_some(Variant::new(Library, 64, 8, 256)));
         if rows <= 8 {
             variants.extend([Variant::new(Tiled, 32, rows, 4), Variant::new(Subgroup, 64, rows, 8)]);
         } else {
-            let tile_widths = if self.narrow { [32, 64].as_slice() } else { &[64] };
-            for &columns in tile_widths {
-                variants.push(Variant::new(Tiled, (rows * columns / 16).min(128), rows, columns));
-                variants.push(Variant::new(Cooperative, 4 * widest, rows.max(32), columns));
-            }
+            variants.extend([32, 64].map(|columns| Variant::new(Tiled, (rows * columns / 16).min(128), rows, columns)));
         }
-        // Each lane stores at least one quad.
-        variants.retain(|variant| variant.family != Cooperative || variant.rows * variant.columns >= 4 * variant.lanes);
+        let tile_rows = (self.rows / 8).min(64)..=self.rows.max(16);
+        let tiles = COOPERATIVE_TILES.into_iter().filter(|tile| self.rows >= 4 && tile_rows.contains(&tile[0]));
+        variants.extend(tiles.map(|[rows, columns, depth, subgroups]| Variant {
+            depth,
+            ..Variant::new(Cooperative, subgroups * features.widest_subgroup, rows, columns)
+        }));
         variants
     }
 
     fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
         let mut inputs = Inputs::new(engine, size);
-        let rows = match self.rows {
-            MANY_ROWS => inputs.count(195, |scale| (64 * scale).clamp(192, 512)).max(129),
-            class => inputs.count(class, |_| class).max(class / 2 + 1),
-        };
+        let rows = inputs.count(self.rows.min(195), |scale| self.rows.min(192 * scale));
+        let rows = rows.max((self.rows / 2 + 1).min(129));
         let rows = if matches!(size, Size::Check(1)) && self.direction == Direction::Backward { 1 } else { rows };
-        // Probes grow to the MLP's matrices in Qwen3-0.6B and then 1.7B.
-        let [depth, width] = match (size, self.narrow) {
-            (Size::Check(_), _) => [5, 7].map(|most| ALIGNMENT * inputs.count(most, |_| 0)),
-            (Size::Probe(1), true) => [512, 512],
-            (Size::Probe(1), false) => [256, 3072],
-            (Size::Probe(scale), true) => [1536, 512].map(|side| side * scale.isqrt()),
-            (Size::Probe(scale), false) => [512, 3072].map(|side| side * scale.isqrt()),
+        let [depth, width] = match size {
+            // Every other check is deeper than all the slabs that are in flight at once.
+            Size::Check(seed) => {
+                [if seed % 2 == 0 && rows <= 64 { 41 } else { 5 }, 7].map(|most| ALIGNMENT * inputs.count(most, |_| 0))
+            }
+            Size::Probe(1) => [512, self.width.min(1536)],
+            Size::Probe(Size::FULL_SCALE) => [self.depth, self.width],
+            Size::Probe(_) => [self.depth.min(2048), self.width.min(4096)],
         };
-        let direction = self.direction;
-        let weight = inputs
-            .weight(if direction == Direction::Forward { [width, depth] } else { [depth, width] }, self.format)?;
-        let input = Operand { values: inputs.extreme_rows([rows, depth]), low: Some(inputs.tensor([rows, 16], 1.0)) };
-        let [factor, residual, bias] = [16, rows, 1].map(|rows| inputs.tensor([rows, width], 0.3));
+        let (direction, is_check) = (self.direction, matches!(size, Size::Check(_)));
+        let shape = if direction == Direction::Forward { [width, depth] } else { [depth, width] };
+        let is_cold = matches!(size, Size::Probe(Size::FULL_SCALE)) && rows <= 256;
+        let copies =
+            if is_cold { (PROBED_WEIGHT_BYTES / packed_bytes(depth * width, self.format)).clamp(1, 24) } else { 1 };
+        let weights = (0..copies).map(|_| inputs.weight(shape, self.format)).collect::<Result<Vec<_>>>()?;
+
+        let values = inputs.extreme_rows([rows, depth]);
+        let has_halves = engine.device().info.features.is_some_and(|features| features.cooperative_tile.is_some());
+        let halves = has_halves.then(|| Halves::of(engine, &values)).transpose()?;
+        let input = Operand { values, low: Some(inputs.tensor([rows, 16], 1.0)), halves };
+        let blocks = Blocks { rank: 5, starts: [1, 2].map(|third| (third * width / 3).next_multiple_of(ALIGNMENT)) };
+        let mut entries = inputs.values(16 * width);
+        for (at, entry) in entries.iter_mut().enumerate() {
+            *entry *=
+                f32::from(at / width / blocks.rank == blocks.starts.partition_point(|&start| start <= at % width));
+        }
+        let matrix = engine.device().upload(entries, [16, width]);
+        let [residual, bias] = [rows, 1].map(|rows| inputs.tensor([rows, width], 0.3));
         Ok(Box::new(move |engine| {
-            let mut results = vec![linear(engine, direction, &input, &weight, Some(&factor), Some(&residual))?];
-            if matches!(size, Size::Check(_)) {
-                results.push(linear(engine, direction, &input, &weight, None, None)?);
-                results.push(linear(engine, direction, &input, &weight, None, Some(&bias))?);
+            let (factor, mut results) = (Some(Factor { matrix: &matrix, blocks: Some(blocks) }), Vec::new());
+            for weight in &weights {
+                results = vec![linear(engine, direction, &input, weight, factor, Some(&residual))?];
+            }
+            if is_check {
+                results.push(linear(engine, direction, &input, &weights[0], None, None)?);
+                results.push(linear(engine, direction, &input, &weights[0], None, Some(&bias))?);
             }
             Ok(results)
         }))

@@ -17,6 +17,7 @@ pub mod kl;
 mod library_product;
 pub mod likelihood;
 pub mod linear;
+mod narrow;
 pub mod paged_attention;
 mod plain;
 pub mod rope;

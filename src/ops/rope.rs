@@ -104,7 +104,7 @@ impl Rotation<'_> {
             shader: "rope",
             constants: [self.heads.constants(), flags, cache.map_or(Vec::new(), |cache| cache.format.constants())]
                 .concat(),
-            groups: (rows * width / self.heads.width()).div_ceil(choice.variant.lanes),
+            groups: (rows * width / 8).div_ceil(choice.variant.lanes),
             buffers: [self.positions.handle()]
                 .into_iter()
                 .chain(tensors)
@@ -127,7 +127,8 @@ pub struct Rope {
 
 impl Kernel for Rope {
     fn variants(&self, _: &Features) -> Vec<Variant> {
-        vec![Variant::of_lanes(64)]
+        let for_each_head = self.heads.width() / 8;
+        vec![Variant::of_lanes(128 / for_each_head * for_each_head)]
     }
 
     /// The write to the cache is checked with paged attention, which reads it.

@@ -105,7 +105,8 @@ impl SamplingLoad {
             let decode_rows =
                 ROW_BUCKETS.into_iter().rfind(|&rows| rows <= wanted_rows && is_bindable(rows, sizes.logits));
             let decode_rows = decode_rows.ok_or(Shortfall::Binding { tokens: longest })?;
-            let staging = usize::from(decode_rows > MOST_UNSTAGED_ROWS) * (sizes.staging + sizes.head_staging);
+            let staging = usize::from(decode_rows > MOST_UNSTAGED_ROWS && sizes.staging > 0)
+                * (sizes.staging + sizes.head_staging);
             let decode = decode_rows * (sizes.passing() + sizes.logits + staging) + partials(decode_rows);
             let activation_bytes = decode + prefill_rows * (sizes.passing() + sizes.staging) + partials(prefill_rows);
 

@@ -1,6 +1,6 @@
 //! What each piece of a model takes on a device, in bytes.
 
-use crate::device::DeviceInfo;
+use crate::device::{DeviceInfo, DeviceKind};
 use crate::model::adapter::factors_of;
 use crate::model::config::ModelConfig;
 use crate::model::layer::LayerCosts;
@@ -37,6 +37,8 @@ pub struct Sizes {
     /// Where Burn's matmul is used: one layer's rounded inputs and unfinished products, and the head's.
     pub staging: usize,
     pub head_staging: usize,
+    /// Where there are tensor cores: one layer's operands as f16.
+    pub halves: usize,
 }
 
 impl Sizes {
@@ -48,6 +50,8 @@ impl Sizes {
         let matrices = if is_cpu { 4 * entries } else { packed_bytes(entries, format) };
         // Buffers are reused at their exact size, so staging takes one of each size: bf16 in, f32 out.
         let is_staged = usize::from(device.features.is_some_and(|features| features.bf16_matmul));
+        let has_tensor_cores = device.features.is_some_and(|features| features.cooperative_tile.is_some());
+        let is_halved = usize::from(has_tensor_cores && device.kind != DeviceKind::Software);
         let widths: BTreeSet<usize> = stacks.iter().flat_map(Stack::shape).collect();
         let widened =
             is_staged * usize::from(format == WeightFormat::Int8) * 2 * (layer.padded_entries + LARGEST_SHARD_BYTES);
@@ -67,7 +71,8 @@ impl Sizes {
             widest: 4 * heads.qkv_width().max(hidden),
             logits: 4 * vocabulary,
             staging: is_staged * 6 * widths.iter().sum::<usize>(),
-            head_staging: is_staged * 6 * vocabulary,
+            head_staging: (6 * is_staged).max(2 * is_halved) * vocabulary,
+            halves: is_halved * 2 * widths.iter().sum::<usize>(),
         }
     }
 
@@ -79,7 +84,7 @@ impl Sizes {
 
     /// For a token of a forward pass that keeps nothing.
     pub fn passing(&self) -> usize {
-        self.tape + self.hidden
+        self.tape + self.hidden + self.halves
     }
 
     /// The most tokens that one pass can bind.

@@ -19,7 +19,7 @@ use uopsd::rollout::{Completion, Counts, Extension, Request, Sampler, Sampling, 
 pub fn register(suite: &mut Suite) {
     register!(suite.on_both: draws_follow_temperature_top_k_and_top_p, ids_past_the_tokenizer_are_never_drawn, every_end_token_stops, batch_mates_and_preemption_change_no_draw);
     register!(suite.on_both: drafts_change_no_draw_and_share_their_reads, drafted_positions_follow_the_model, an_extension_is_scored_like_a_rollout, an_int8_cache_bears_outliers_in_the_keys);
-    register!(suite.on_shaders: a_decode_pass_is_few_dispatches, decoding_allocates_nothing_and_reads_back_once_a_pass, gpu_variants_read_weights_once_for_64_rows);
+    register!(suite.on_shaders: a_decode_pass_is_few_dispatches, decoding_allocates_nothing_and_reads_back_once_a_pass, a_gpu_variant_reads_weights_once_for_64_rows);
     register!(suite.add(&[Need::Shaders]): short_submissions_change_no_bit);
 }
 
@@ -288,15 +288,13 @@ fn decoding_allocates_nothing_and_reads_back_once_a_pass(engine: &Engine) {
     }
 }
 
-fn gpu_variants_read_weights_once_for_64_rows(engine: &Engine) {
+fn a_gpu_variant_reads_weights_once_for_64_rows(engine: &Engine) {
     for rows in 1..=64 {
         for width in [1024, 151_936] {
-            let variants = engine.variants(&Linear::for_shape(Direction::Forward, WeightFormat::Bf16, rows, width));
+            let variants =
+                engine.variants(&Linear::for_shape(Direction::Forward, WeightFormat::Bf16, [rows, 1024, width]));
             let for_gpus: Vec<_> = variants.iter().filter(|variant| variant.family != KernelFamily::Direct).collect();
-            assert!(
-                !for_gpus.is_empty() && for_gpus.iter().all(|variant| variant.rows >= rows),
-                "{rows} rows: {variants:?}"
-            );
+            assert!(for_gpus.iter().any(|variant| variant.rows >= rows), "{rows} rows: {variants:?}");
         }
     }
 }

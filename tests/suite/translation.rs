@@ -11,8 +11,14 @@ use uopsd::device::{CUDA_FEATURES, Features, Gpu};
 use uopsd::kernel::{Action, Dispatch, Observer, Shader, Size, TooLarge};
 
 pub fn register(suite: &mut Suite) {
-    let nvidia = Features { cooperative_tile: Some(16), bf16_matmul: false, ..CUDA_FEATURES };
-    let apple = Features { cooperative_tile: Some(8), widest_subgroup: 64, workgroup_bytes: 32 << 10, ..nvidia };
+    let nvidia = Features { bf16_matmul: false, ..CUDA_FEATURES };
+    let apple = Features {
+        cooperative_tile: Some(8),
+        narrowest_subgroup: 4,
+        widest_subgroup: 64,
+        workgroup_bytes: 32 << 10,
+        ..nvidia
+    };
     for (name, features) in [("nvidia", nvidia), ("apple", apple)] {
         suite.add(format!("translation::{name}"), &[Need::Shaders], move || every_variant_translates(features));
     }

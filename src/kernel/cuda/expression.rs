@@ -3,7 +3,10 @@
 use super::Body;
 use super::types::{scalar_name, type_name};
 use anyhow::{Result, bail, ensure};
-use naga::{BinaryOperator, Expression, Handle, Literal, MathFunction, Module, ScalarKind, TypeInner, UnaryOperator};
+use naga::{
+    BinaryOperator, CooperativeRole, Expression, Handle, Literal, MathFunction, Module, ScalarKind, TypeInner,
+    UnaryOperator,
+};
 
 impl Body<'_> {
     /// The variable that holds an expression, or else the expression itself.
@@ -82,6 +85,16 @@ impl Body<'_> {
                     self.value(expr)?
                 )
             }
+            Expression::CooperativeLoad { role, ref data, .. } => {
+                let function = match (role, data.row_major) {
+                    (CooperativeRole::A, true) => "load_left_by_rows",
+                    (CooperativeRole::B, true) => "load_right_by_rows",
+                    (CooperativeRole::B, false) => "load_right_by_columns",
+                    other => bail!("the cooperative load {other:?} is not supported"),
+                };
+                format!("{function}({})", self.values([data.pointer, data.stride])?)
+            }
+            Expression::CooperativeMultiplyAdd { a, b, c } => format!("multiply_add({})", self.values([a, b, c])?),
             ref other => bail!("the expression {other:?} is not supported"),
         })
     }

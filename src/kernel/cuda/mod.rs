@@ -15,6 +15,8 @@ use std::collections::BTreeSet;
 use types::{struct_definitions, type_name};
 
 pub const ENTRY_POINT: &str = "run_shader";
+/// Part of the source of a shader that has cooperative matrices.
+pub const COOPERATIVE_PRELUDE: &str = include_str!("cooperative.h");
 const WARP: u32 = 32;
 
 pub fn lower(shader: &Shader) -> Result<String> {
@@ -28,7 +30,9 @@ fn lower_module(shader: &Shader) -> Result<String> {
     for (handle, global) in module.global_variables.iter() {
         let (name, inner) = (format!("global{}", handle.index()), &module.types[global.ty].inner);
         match (global.space, &global.binding) {
-            (AddressSpace::WorkGroup, _) => shared += &format!("__shared__ {} {name};\n", type_name(module, inner)?),
+            (AddressSpace::WorkGroup, _) => {
+                shared += &format!("alignas(16) __shared__ {} {name};\n", type_name(module, inner)?)
+            }
             (AddressSpace::Storage { .. }, Some(binding)) => {
                 let element = if let TypeInner::Array { base, size: naga::ArraySize::Dynamic, .. } = inner {
                     &module.types[*base].inner
@@ -52,10 +56,12 @@ fn lower_module(shader: &Shader) -> Result<String> {
     methods += &Body::new(shader, &entry.function, shader.validation.get_entry_point(0)).method("entry")?;
     let arguments =
         entry.function.arguments.iter().map(|argument| built_in(shader, argument.ty, argument.binding.as_ref()));
+    let is_cooperative = module.types.iter().any(|(_, ty)| matches!(ty.inner, TypeInner::CooperativeMatrix { .. }));
     Ok(format!(
-        "{prelude}\n{structs}{shared}\nstruct Shader {{\n{members};\n{methods}}};\n\
+        "{prelude}\n{cooperative}\n{structs}{shared}\nstruct Shader {{\n{members};\n{methods}}};\n\
          extern \"C\" __global__ void __launch_bounds__({lanes}) {ENTRY_POINT}({parameters}) {{\nShader{{{names}}}.entry({arguments});\n}}\n",
         prelude = include_str!("prelude.h"),
+        cooperative = if is_cooperative { COOPERATIVE_PRELUDE } else { "" },
         structs = struct_definitions(module)?,
         members = declarations.join(";\n"),
         lanes = shader.lanes(),

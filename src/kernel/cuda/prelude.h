@@ -7,10 +7,15 @@ typedef int i32;
 #define BUILT_IN static __device__ __forceinline__
 
 #ifdef __CUDACC__
-BUILT_IN u32 half_from_float(f32 value) {
-    unsigned short half;
-    asm("cvt.rn.f16.f32 %0, %1;" : "=h"(half) : "f"(value));
-    return half;
+BUILT_IN u32 halves_from_floats(f32 low, f32 high) {
+    u32 halves;
+#if __CUDA_ARCH__ >= 800
+    asm("cvt.rn.f16x2.f32 %0, %2, %1;" : "=r"(halves) : "f"(low), "f"(high));
+#else
+    asm("{ .reg .f16 low, high; cvt.rn.f16.f32 low, %1; cvt.rn.f16.f32 high, %2; mov.b32 %0, {low, high}; }"
+        : "=r"(halves) : "f"(low), "f"(high));
+#endif
+    return halves;
 }
 
 BUILT_IN f32 float_from_half(u32 half) {
@@ -107,5 +112,18 @@ template <class T, int N> BUILT_IN T dot_of(Vec<T, N> a, Vec<T, N> b) {
     return sum;
 }
 
-BUILT_IN u32 packed_halves_of(Vec<f32, 2> a) { return half_from_float(a.entries[0]) | half_from_float(a.entries[1]) << 16; }
+BUILT_IN u32 packed_halves_of(Vec<f32, 2> a) { return halves_from_floats(a.entries[0], a.entries[1]); }
 BUILT_IN Vec<f32, 2> unpacked_halves_of(u32 a) { return {{float_from_half(a & 0xffffu), float_from_half(a >> 16)}}; }
+
+// f16 comes only in quads, which stay packed.
+struct f16;
+template <> struct alignas(8) Vec<f16, 4> { u32 pairs[2]; };
+
+template <> __device__ __forceinline__ Vec<f16, 4> convert_to<f16>(Vec<f32, 4> a) {
+    return {{halves_from_floats(a.entries[0], a.entries[1]), halves_from_floats(a.entries[2], a.entries[3])}};
+}
+
+template <> __device__ __forceinline__ Vec<f32, 4> convert_to<f32>(Vec<f16, 4> a) {
+    Vec<f32, 2> first = unpacked_halves_of(a.pairs[0]), second = unpacked_halves_of(a.pairs[1]);
+    return {{first.entries[0], first.entries[1], second.entries[0], second.entries[1]}};
+}

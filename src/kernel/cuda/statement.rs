@@ -68,6 +68,9 @@ impl Body<'_> {
                 );
                 self.assign(Some(result), format!("warp_sum({})", self.value(argument)?))
             }
+            Statement::CooperativeStore { target, ref data } if data.row_major => {
+                format!("store_by_rows({});\n", self.values([target, data.pointer, data.stride])?)
+            }
             ref other => bail!("the statement {other:?} is not supported"),
         })
     }

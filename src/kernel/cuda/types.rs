@@ -1,10 +1,11 @@
 //! WGSL's types in C++.
 
 use anyhow::{Result, bail};
-use naga::{ArraySize, Module, Scalar, TypeInner};
+use naga::{ArraySize, CooperativeRole, CooperativeSize, Module, Scalar, TypeInner};
 
 pub fn scalar_name(scalar: Scalar) -> Result<&'static str> {
     Ok(match scalar {
+        Scalar::F16 => "f16",
         Scalar::F32 => "f32",
         Scalar::U32 => "u32",
         Scalar::I32 => "i32",
@@ -26,6 +27,11 @@ pub fn type_name(module: &Module, inner: &TypeInner) -> Result<String> {
                 module.types.iter().find(|(_, ty)| ty.inner == *inner).expect("a struct is one of the module's types");
             format!("Struct{}", handle.index())
         }
+        TypeInner::CooperativeMatrix { rows: CooperativeSize::Sixteen, role, .. } => match role {
+            CooperativeRole::A => "LeftTile".into(),
+            CooperativeRole::B => "RightTile".into(),
+            CooperativeRole::C => "SumTile".into(),
+        },
         ref other => bail!("the type {other:?} is not supported"),
     })
 }
@@ -35,7 +41,9 @@ pub fn struct_definitions(module: &Module) -> Result<String> {
     let mut text = String::new();
     for (handle, ty) in module.types.iter() {
         let TypeInner::Struct { members, span } = &ty.inner else { continue };
-        text += &format!("struct Struct{} {{\n", handle.index());
+        // One that fits a widest load is aligned for it.
+        let alignment = if *span == 16 { "alignas(16) " } else { "" };
+        text += &format!("struct {alignment}Struct{} {{\n", handle.index());
         for (index, member) in members.iter().enumerate() {
             text += &format!("{} member{index};\n", type_name(module, &module.types[member.ty].inner)?);
         }

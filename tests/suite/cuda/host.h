@@ -40,6 +40,7 @@ template <class To, class From> static To reinterpreted(From value) {
 static unsigned __float_as_uint(float value) { return reinterpreted<unsigned>(value); }
 static float __uint_as_float(unsigned bits) { return reinterpreted<float>(bits); }
 static unsigned half_from_float(float value) { return reinterpreted<unsigned short>((_Float16)value); }
+static unsigned halves_from_floats(float low, float high) { return half_from_float(low) | half_from_float(high) << 16; }
 static float float_from_half(unsigned half) { return reinterpreted<_Float16>((unsigned short)half); }
 
 // Converts to a pointer of any type, so that one call fits every kernel.

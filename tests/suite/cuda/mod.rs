@@ -95,6 +95,7 @@ fn compile(shader: &Shader, buffers: usize) -> Result<Library> {
         let ptx = compile_ptx_with_opts(&source, options).map_err(|error| anyhow!("NVRTC, {architecture}: {error}"))?;
         ensure!(ptx.to_src().contains(&format!(".entry {}", cuda::ENTRY_POINT)));
     }
+    let source = source.replace(cuda::COOPERATIVE_PRELUDE, include_str!("cooperative.h"));
     let (folder, arguments) =
         (tempfile::tempdir()?, Vec::from_iter((0..buffers).map(|index| format!("BUFFER({index})"))));
     let call = format!("static void call_kernel() {{ {}({}); }}", cuda::ENTRY_POINT, arguments.join(", "));
