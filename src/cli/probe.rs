@@ -25,8 +25,13 @@ fn text(probe: &Probe, experiment: &Experiment) -> String {
     let mut lines = vec![
         format!("Of {} problems: {}.", settings.problems_per_step, outcomes.join(", ")),
         format!(
-            "Rollouts: {:.0} tokens on average, {:.0}% cut off at {}, {:.0}% with no answer, {:.0}% looping.",
-            rollouts.mean_length, rollouts.cut_off, settings.max_new_tokens, rollouts.answerless, rollouts.looping
+            "Rollouts: {:.0} tokens on average, {:.0}% cut off at {}, {:.0}% with a forced answer, {:.0}% with no answer, {:.0}% looping.",
+            rollouts.mean_length,
+            rollouts.cut_off,
+            settings.max_new_tokens,
+            rollouts.forced,
+            rollouts.answerless,
+            rollouts.looping
         ),
     ];
     lines.extend(step.majority_accuracy.map(|percent| format!("The majority is right on {percent:.0}%.")));

@@ -75,7 +75,8 @@ pub fn before_and_after(evals: &[EvalRecord]) -> Vec<String> {
 
 /// The base's records (step 0) and an adapter's, as a table.
 pub fn evaluation(records: &[EvalRecord]) -> String {
-    let heading = ["problems", "", "n", "k", "avg@k", "maj@k", "pass@k", "length", "cut off", "no answer", "looping"];
+    let heading =
+        ["problems", "", "n", "k", "avg@k", "maj@k", "pass@k", "length", "cut off", "forced", "no answer", "looping"];
     let mut rows = vec![heading.map(String::from).to_vec()];
     for base in records.iter().filter(|record| record.step == 0) {
         for record in records.iter().filter(|record| record.file == base.file) {
@@ -84,7 +85,8 @@ pub fn evaluation(records: &[EvalRecord]) -> String {
             row.extend(record.estimates().iter().flat_map(|all| all.named()).map(|(_, score)| with_interval(score)));
             row.push(format!("{:.0}", rollouts.mean_length));
             row.extend(
-                [rollouts.cut_off, rollouts.answerless, rollouts.looping].map(|percent| format!("{percent:.1}%")),
+                [rollouts.cut_off, rollouts.forced, rollouts.answerless, rollouts.looping]
+                    .map(|percent| format!("{percent:.1}%")),
             );
             rows.push(row);
             rows.extend(record.change.map(|changes| {

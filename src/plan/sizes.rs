@@ -34,11 +34,9 @@ pub struct Sizes {
     /// The widest tensor outside the MLP, which can take its rows in chunks.
     pub widest: usize,
     pub logits: usize,
-    /// Where Burn's matmul is used: one layer's rounded inputs and unfinished products, and the head's.
+    /// For tensor cores: one layer's rounded inputs and, from Burn's matmul, its unfinished products; and the head's.
     pub staging: usize,
     pub head_staging: usize,
-    /// Where there are tensor cores: one layer's operands as f16.
-    pub halves: usize,
 }
 
 impl Sizes {
@@ -52,6 +50,7 @@ impl Sizes {
         let is_staged = usize::from(device.features.is_some_and(|features| features.bf16_matmul));
         let has_tensor_cores = device.features.is_some_and(|features| features.cooperative_tile.is_some());
         let is_halved = usize::from(has_tensor_cores && device.kind != DeviceKind::Software);
+        let staged_bytes = (6 * is_staged).max(2 * is_halved);
         let widths: BTreeSet<usize> = stacks.iter().flat_map(Stack::shape).collect();
         let widened =
             is_staged * usize::from(format == WeightFormat::Int8) * 2 * (layer.padded_entries + LARGEST_SHARD_BYTES);
@@ -70,9 +69,8 @@ impl Sizes {
             tape: layer.tape_bytes,
             widest: 4 * heads.qkv_width().max(hidden),
             logits: 4 * vocabulary,
-            staging: is_staged * 6 * widths.iter().sum::<usize>(),
-            head_staging: (6 * is_staged).max(2 * is_halved) * vocabulary,
-            halves: is_halved * 2 * widths.iter().sum::<usize>(),
+            staging: staged_bytes * widths.iter().sum::<usize>(),
+            head_staging: staged_bytes * vocabulary,
         }
     }
 
@@ -84,7 +82,7 @@ impl Sizes {
 
     /// For a token of a forward pass that keeps nothing.
     pub fn passing(&self) -> usize {
-        self.tape + self.hidden + self.halves
+        self.tape + self.hidden
     }
 
     /// The most tokens that one pass can bind.

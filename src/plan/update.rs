@@ -44,10 +44,7 @@ impl UpdatePlan {
     /// A recomputed layer reuses the buffers of a kept one that is done. The loss and a layer's gradients take turns.
     fn student_bytes(&self, tokens: usize, kept_layers: usize) -> usize {
         let sizes = &self.sizes;
-        let held = kept_layers.max(1) * sizes.tape
-            + sizes.staging
-            + sizes.halves
-            + (sizes.layers - kept_layers + 4) * sizes.hidden;
+        let held = kept_layers.max(1) * sizes.tape + sizes.staging + (sizes.layers - kept_layers + 4) * sizes.hidden;
         let loss = self.loss_rows.min(tokens) * (2 * sizes.logits + sizes.head_staging + 5 * sizes.hidden);
         tokens * held + loss.max(tokens * sizes.tape)
     }

@@ -42,8 +42,10 @@ fn on_wrong_majorities(records: &[StepRecord], settings: &Settings) -> Option<St
 
 /// Why `records` trained on nothing, and what to change.
 pub fn why_idle(records: &[StepRecord], settings: &Settings) -> String {
-    let (cut_off, answerless) =
-        (mean(records, |record| record.rollouts.cut_off), mean(records, |record| record.rollouts.answerless));
+    let (cut_off, answerless) = (
+        mean(records, |record| record.rollouts.cut_off),
+        mean(records, |record| record.rollouts.answerless + record.rollouts.forced),
+    );
     let unanimous = mean(records, |record| record.outcomes.unanimous as f64);
     let undecided = mean(records, |record| (record.outcomes.no_majority + record.outcomes.no_answer) as f64);
     let too_long = mean(records, |record| record.outcomes.too_long as f64);

@@ -98,7 +98,7 @@ fn a_run_that_trains_on_nothing_says_why() {
     for (flags, advice) in [
         ("--max-new-tokens 4", "Raise --max-new-tokens"),
         ("--temperature 0", "unanimous"),
-        ("--answer-style answer-line", "no `Answer:` line"),
+        ("--answer-style answer-line --force-answers false", "no `Answer:` line"),
     ] {
         let (stdout, stderr) = succeeds(&mut train(folder.path(), &format!("--steps 3 --problems-per-step 2 {flags}")));
         assert!(stderr.contains("3 steps in a row trained on nothing") && stderr.contains(advice), "{stderr}");

@@ -52,7 +52,7 @@ fn a_probe_reports_a_step_and_leaves_nothing() {
     assert!((number("training_seconds") / (number("sample_seconds") + number("update_seconds")) - 50.0).abs() < 1e-6);
     // Three evaluations of 8 × 4 rollouts, against a step's 6 × 8.
     assert!((number("evaluation_seconds") / number("sample_seconds") - 2.0).abs() < 1e-6);
-    let (text, _) = succeeds(&mut train(folder.path(), "--probe --max-new-tokens 4"));
+    let (text, _) = succeeds(&mut train(folder.path(), "--probe --max-new-tokens 4 --force-answers false"));
     assert!(
         text.contains("100% no answer") && text.contains("100% cut off") && text.contains("Raise --max-new-tokens"),
         "{text}"

@@ -6,7 +6,7 @@ use std::path::Path;
 use uopsd::core::run::{Round, RunFolder};
 
 pub fn register(suite: &mut Suite) {
-    register!(suite.add(&[]): a_cut_off_rollout_votes_and_only_its_own_tokens_are_trained, groups_that_agree_stay_small, the_benchmark_replays_completions);
+    register!(suite.add(&[]): an_answerless_rollout_votes_and_only_its_own_tokens_are_trained, groups_that_agree_stay_small, the_benchmark_replays_completions);
 }
 
 fn trained(folder: &Path, name: &str, flags: &str) -> RunFolder {
@@ -14,9 +14,9 @@ fn trained(folder: &Path, name: &str, flags: &str) -> RunFolder {
     RunFolder::open(&folder.join(name)).unwrap()
 }
 
-fn a_cut_off_rollout_votes_and_only_its_own_tokens_are_trained() {
+fn an_answerless_rollout_votes_and_only_its_own_tokens_are_trained() {
     let folder = tempfile::tempdir().unwrap();
-    let flags = "--steps 1 --problems-per-step 12 --max-new-tokens 20 --threshold 0";
+    let flags = "--steps 1 --problems-per-step 12 --answer-style answer-line --threshold 0";
     let [plain, forced] =
         ["false", "true"].map(|on| trained(folder.path(), on, &format!("{flags} --force-answers {on}")));
     let [before, after] = [&plain, &forced].map(|run| run.votes(Round::training(1)).unwrap());
