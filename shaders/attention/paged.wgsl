@@ -4,23 +4,25 @@
 // split CHUNK tokens at a time with an online softmax:
 //   1. a lane holds a key in registers, and scores it against every query;
 //   2. the scores become weights, in workgroup memory;
-//   3. a lane adds up one quad of the values, for one set of the heads and one part of the tokens.
+//   3. a lane adds up `lane_quads` quads of the values, for one set of the heads and one part of the tokens.
 // Only the rows that a tile has cost arithmetic.
 #include "attention/splits.wgsl"
 #include "common/cache.wgsl"
 #set group = heads // kv_heads
-#set parts = lanes // (head_width // 4) // head_sets
+#set parts = lanes * lane_quads // (head_width // 4) // head_sets
 #set lane_heads = (group + head_sets - 1) // head_sets
+#set lane_sums = lane_heads * lane_quads
 #set slab_quads = 16 if head_width % 64 == 0 else 8
 #set unit_quads = 4 if int8_cache else 2
 
 var<storage, read_write> qkv: array<vec4f>;
 var<storage, read_write> keys: array<vec4u>;
-var<storage, read_write> values: array<{{ "u32" if int8_cache else "vec2u" }}>;
+var<storage, read_write> values: array<{{ ["u32", "vec2u", "vec4u"][lane_quads - (1 if int8_cache else 0)] }}>;
 
 const TILE_ROWS: u32 = {{ rows }}u;
 const CHUNK: u32 = {{ columns }}u;
 const QUERIES: u32 = TILE_ROWS * GROUP;
+const VALUE_LANES: u32 = HEAD_QUADS / {{ lane_quads }}u;
 const PARTS: u32 = {{ parts }}u;
 // The part of a key that is in registers at once. All its loads are in flight together.
 const SLAB_QUADS: u32 = {{ slab_quads }}u;
@@ -52,9 +54,15 @@ fn load_key_unit(slot: u32, kv_head: u32, quad: u32) -> array<vec4f, 4> {
     return array({% for word in "xyzw" %}signed_bytes(unit.{{ word }}) * scale, {% endfor %});
 }
 
-fn load_value(slot: u32, kv_head: u32, quad: u32) -> vec4f {
-    let scale = scale_of(values[scales_at(slot, kv_head, quad / 8u)], quad);
-    return signed_bytes(values[value_at(slot, kv_head, quad)]) * scale;
+fn load_value(slot: u32, kv_head: u32, quad: u32) -> array<vec4f, {{ lane_quads }}> {
+    let at = scales_at(slot, kv_head, quad / 8u);
+    let bytes = values[value_at(slot, kv_head, quad) / {{ lane_quads }}u];
+  #if lane_quads == 1
+    return array(signed_bytes(bytes) * scale_of(values[at], quad));
+  #else
+    let scale = scale_of(values[at / 2u][at % 2u], quad);
+    return array(signed_bytes(bytes.x) * scale, signed_bytes(bytes.y) * scale);
+  #endif
 }
 #else
 fn unpacked(halves: vec2u) -> vec4f {
@@ -66,8 +74,9 @@ fn load_key_unit(slot: u32, kv_head: u32, quad: u32) -> array<vec4f, 2> {
     return array(unpacked(unit.xy), unpacked(unit.zw));
 }
 
-fn load_value(slot: u32, kv_head: u32, quad: u32) -> vec4f {
-    return unpacked(values[value_at(slot, kv_head, 2u * quad) / 2u]);
+fn load_value(slot: u32, kv_head: u32, quad: u32) -> array<vec4f, {{ lane_quads }}> {
+    let halves = values[value_at(slot, kv_head, 2u * quad) / {{ 2 * lane_quads }}u];
+    return array(unpacked(halves.xy){{ ", unpacked(halves.zw)" if lane_quads == 2 }});
 }
 #endif
 
@@ -129,14 +138,15 @@ fn main(thread: Thread) {
         query_tile[entry] = qkv[qkv_at(first_row + entry / row_quads, kv_head * GROUP) + entry % row_quads];
     }
 #endif
-    let quad = lane % HEAD_QUADS;
-    let part = {{ "lane / HEAD_QUADS % PARTS" if parts > 1 else "0u" }};
-    let first_head = {{ "lane / HEAD_QUADS / PARTS * " ~ lane_heads ~ "u" if head_sets > 1 else "0u" }};
+    let quad = lane % VALUE_LANES * {{ lane_quads }}u;
+    let part = {{ "lane / VALUE_LANES % PARTS" if parts > 1 else "0u" }};
+    let first_head = {{ "lane / VALUE_LANES / PARTS * " ~ lane_heads ~ "u" if head_sets > 1 else "0u" }};
 #for h in range(lane_heads)
     // A set with fewer heads repeats the group's last.
     let head{{ h }} = min(first_head + {{ h }}u, GROUP - 1u);
 #endfor
-    var sums: array<array<vec4f, {{ lane_heads }}>, TILE_ROWS>;
+    // A head's quads lie side by side.
+    var sums: array<array<vec4f, {{ lane_sums }}>, TILE_ROWS>;
 
     for (var first = start; first < end; first += CHUNK) {
         // Whole runs of eight. The tokens past the end repeat the last, and get no weight.
@@ -180,8 +190,8 @@ fn main(thread: Thread) {
         }
 #for r in range(rows)
         if ({{ r }}u < tile.rows) {
-  #for h in range(lane_heads)
-            sums[{{ r }}][{{ h }}] *= fades[{{ r }}u * GROUP + head{{ h }}];
+  #for s in range(lane_sums)
+            sums[{{ r }}][{{ s }}] *= fades[{{ r }}u * GROUP + head{{ s // lane_quads }}];
   #endfor
         }
 #endfor
@@ -194,7 +204,10 @@ fn main(thread: Thread) {
   #for h in range(lane_heads)
                 let at{{ h }} = ({{ r }}u * GROUP + head{{ h }}) * WEIGHT_STRIDE + column;
     #for j in range(8)
-                sums[{{ r }}][{{ h }}] = fma(vec4f(weights[at{{ h }} + {{ j }}u]), value{{ j }}, sums[{{ r }}][{{ h }}]);
+                let weight{{ h }}_{{ j }} = vec4f(weights[at{{ h }} + {{ j }}u]);
+      #for q in range(lane_quads)
+                sums[{{ r }}][{{ h * lane_quads + q }}] = fma(weight{{ h }}_{{ j }}, value{{ j }}[{{ q }}], sums[{{ r }}][{{ h * lane_quads + q }}]);
+      #endfor
     #endfor
   #endfor
 #endfor
@@ -205,7 +218,7 @@ fn main(thread: Thread) {
     // The masses are complete, and the weights are free to carry the parts' sums.
     workgroupBarrier();
     for (var row = 0u; row < tile.rows; row++) {
-#for h in range(lane_heads)
+#for h in range(lane_sums)
         // A chain of selects, as a variable index would move `sums` out of registers.
         var sum{{ h }} = sums[0][{{ h }}];
   #for r in range(1, rows)
@@ -213,7 +226,7 @@ fn main(thread: Thread) {
   #endfor
 #endfor
 #if parts > 1
-  #for h in range(lane_heads)
+  #for h in range(lane_sums)
     #for k in range(4)
         weights[{{ 4 * h + k }}u * LANES + lane] = sum{{ h }}[{{ k }}];
     #endfor
@@ -221,8 +234,8 @@ fn main(thread: Thread) {
         // Every part has written this row.
         workgroupBarrier();
         for (var other = 1u; other < PARTS && part == 0u; other++) {
-  #for h in range(lane_heads)
-            sum{{ h }} += vec4f({% for k in range(4) %}weights[{{ 4 * h + k }}u * LANES + lane + other * HEAD_QUADS], {% endfor %});
+  #for h in range(lane_sums)
+            sum{{ h }} += vec4f({% for k in range(4) %}weights[{{ 4 * h + k }}u * LANES + lane + other * VALUE_LANES], {% endfor %});
   #endfor
         }
         // This row is read before the next overwrites it.
@@ -231,7 +244,9 @@ fn main(thread: Thread) {
 #for h in range(lane_heads)
         if (part == 0u && first_head + {{ h }}u < GROUP) {
             let at = partial_at(first_row + row, kv_head * GROUP + head{{ h }}, split);
-            partials[at + quad] = sum{{ h }};
+  #for q in range(lane_quads)
+            partials[at + quad + {{ q }}u] = sum{{ h * lane_quads + q }};
+  #endfor
             if (quad == 0u) {
                 let query = row * GROUP + head{{ h }};
                 partials[at + HEAD_QUADS] = vec4f(peaks[query], masses[query], 0.0, 0.0);

@@ -134,8 +134,11 @@ pub fn paged_attention(engine: &Engine, qkv: &Tensor<2>, cache: &LayerCache, con
     let (partials, out) = (engine.scratch(partial_bytes), engine.output([rows, heads.query_width()]));
     let is_direct = choice.variant.family == Direct;
     let stages_queries = !is_direct && 4 * tile_rows(heads) * heads.group() * heads.width() <= 16 << 10;
-    let shape =
-        vec![("head_sets", if is_direct { 1 } else { head_sets(heads) }), ("staged_queries", stages_queries.into())];
+    let shape = vec![
+        ("head_sets", if is_direct { 1 } else { head_sets(heads) }),
+        ("lane_quads", if is_direct { 2 } else { 1 }),
+        ("staged_queries", stages_queries.into()),
+    ];
     let launch = |shader, groups, buffers: Vec<_>, flops, bytes| Launch {
         shader,
         constants: [heads.constants(), cache.format.constants(), shape.clone()].concat(),
@@ -182,7 +185,8 @@ pub struct PagedAttention {
 }
 
 impl Kernel for PagedAttention {
-    /// The lanes are a head's quads, times the sets of heads, times the parts of a chunk. `columns` is the chunk.
+    /// A tiled variant's lanes are a head's quads, times the sets of heads, times the parts of a chunk, which is
+    /// `columns`. The direct one has a lane for each octet.
     fn variants(&self, _: &Features) -> Vec<Variant> {
         let (quads, rows) = (self.heads.width() / 4, tile_rows(self.heads));
         let one_part = quads * head_sets(self.heads);
@@ -190,7 +194,7 @@ impl Kernel for PagedAttention {
         lanes.dedup();
         let tiled =
             lanes.into_iter().filter(|&lanes| lanes <= 256).map(|lanes| Variant::new(Tiled, lanes, rows, lanes));
-        [Variant::new(Direct, quads, rows, 32)].into_iter().chain(tiled).collect()
+        [Variant::new(Direct, quads / 2, rows, 32)].into_iter().chain(tiled).collect()
     }
 
     /// Sequences of one prompt, in shuffled pages, and a row of padding. Checks have queries of every kind: one

@@ -95,11 +95,7 @@ fn a_saved_config_repeats_its_run_and_labels_change_nothing() {
 
 fn a_run_that_trains_on_nothing_says_why() {
     let folder = tempfile::tempdir().unwrap();
-    for (flags, advice) in [
-        ("--max-new-tokens 4", "Raise --max-new-tokens"),
-        ("--temperature 0", "unanimous"),
-        ("--answer-style answer-line --force-answers false", "no `Answer:` line"),
-    ] {
+    for (flags, advice) in [("--max-new-tokens 4", "Raise --max-new-tokens"), ("--temperature 0", "unanimous")] {
         let (stdout, stderr) = succeeds(&mut train(folder.path(), &format!("--steps 3 --problems-per-step 2 {flags}")));
         assert!(stderr.contains("3 steps in a row trained on nothing") && stderr.contains(advice), "{stderr}");
         assert!(stdout.contains("the adapter changes nothing"));

@@ -1,6 +1,6 @@
 //! Forced answers and adaptive rollouts in whole runs, and the benchmark's replay.
 
-use crate::fixtures::{DEMO_MODEL, json_lines, succeeds, train, uopsd};
+use crate::fixtures::{DEMO_MODEL, DEMO_PROBLEMS, json_lines, read_lines, succeeds, train, uopsd};
 use crate::{Suite, register};
 use std::path::Path;
 use uopsd::core::run::{Round, RunFolder};
@@ -16,7 +16,13 @@ fn trained(folder: &Path, name: &str, flags: &str) -> RunFolder {
 
 fn an_answerless_rollout_votes_and_only_its_own_tokens_are_trained() {
     let folder = tempfile::tempdir().unwrap();
-    let flags = "--steps 1 --problems-per-step 12 --answer-style answer-line --threshold 0";
+    let unlabelled = read_lines(DEMO_PROBLEMS)
+        .into_iter()
+        .map(|row| format!("{}\n", serde_json::json!({"problem": row["problem"]})));
+    std::fs::write(folder.path().join("unlabelled.jsonl"), String::from_iter(unlabelled)).unwrap();
+    // The demo's model does not know the cue, but one of the labels is always the likeliest.
+    let labels = Vec::from_iter((40..60).map(|label| label.to_string())).join(",");
+    let flags = format!("--problems unlabelled.jsonl --labels {labels} --steps 1 --max-new-tokens 20 --threshold 0");
     let [plain, forced] =
         ["false", "true"].map(|on| trained(folder.path(), on, &format!("{flags} --force-answers {on}")));
     let [before, after] = [&plain, &forced].map(|run| run.votes(Round::training(1)).unwrap());
