@@ -118,9 +118,10 @@ fn weights_from(at: u32) -> vec4f {
 @compute @workgroup_size(LANES)
 fn main(thread: Thread) {
     let lane = thread.lane;
-    let kv_head = group_of(thread) % KV_HEADS;
-    let first_row = group_of(thread) / KV_HEADS % params.rows;
-    let split = group_of(thread) / KV_HEADS / params.rows;
+    // A context's splits are neighbours, so any stretch of the grid has full and empty ones.
+    let split = group_of(thread) % params.splits;
+    let first_row = group_of(thread) / params.splits % params.rows;
+    let kv_head = group_of(thread) / params.splits / params.rows;
     let tile = tile_at(first_row);
     let start = split * split_tokens();
     let end = min(start + split_tokens(), tile.length + tile.rows - 1u);
