@@ -93,7 +93,7 @@ class TorchStep:
 
 
 def time_uopsd(args: argparse.Namespace, device: str) -> tuple[float, float]:
-    options = {"model": args.model, "device": device, "batch": args.batch}
+    options = {"model": args.model, "device": device, "weights": args.weights, "batch": args.batch}
     options |= {"prompt-tokens": args.prompt_tokens, "new-tokens": args.new_tokens}
     command = [args.uopsd, "bench", "--json", *(f"--{name}={value}" for name, value in options.items())]
     row = json.loads(subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout)
@@ -106,6 +106,7 @@ def main() -> None:
     parser.add_argument("--model", required=True)
     parser.add_argument("--device", required=True, help="uopsd's; PyTorch takes the CPU with cpu, and otherwise CUDA")
     parser.add_argument("--dtype", default="bfloat16", choices=["bfloat16", "float32"], help="PyTorch's")
+    parser.add_argument("--weights", default="bf16", choices=["bf16", "int8"], help="uopsd's")
     parser.add_argument("--uopsd", default="uopsd")
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--prompt-tokens", type=int, default=64)

@@ -81,7 +81,7 @@ def prompt_ids(tokenizer, message, thinking=False):
     return tokenizer(text, add_special_tokens=False).input_ids
 
 
-def assert_greedy_matches(name, device, reference=None, **flags):
+def assert_greedy_matches(name, device, reference=None, tolerance=0.02, **flags):
     """Returns our tokens. A tie closer than the tolerance may fall either way."""
     (ours,) = uopsd("sample", model=name, device=device, prompt=PROMPT, temperature=0, max_new_tokens=20, **flags)
     model = reference or AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
@@ -93,8 +93,8 @@ def assert_greedy_matches(name, device, reference=None, **flags):
     error = (theirs - torch.tensor(ours["logprobs"])).abs().max()
     best = table[:, : len(tokenizer)].max(-1)
     print(f"largest log-probability error: {error:.5f}; same tokens: {best.indices.tolist() == ours['tokens']}")
-    assert error < 0.02
-    assert (best.values - theirs).max() < 0.02
+    assert error < tolerance
+    assert (best.values - theirs).max() < tolerance
     assert ours["text"] == tokenizer.decode(ours["tokens"], skip_special_tokens=True)
     return ours
 
@@ -117,6 +117,22 @@ def test_smollm2(device):
 def test_awkward_shapes(tmp_path, layout, device):
     family, dtype, sizes = LAYOUTS[layout]
     assert_greedy_matches(random_model(tmp_path, family, dtype, **sizes), device)
+
+
+@on_both
+def test_int8_weights_match_an_independent_quantiser(tmp_path, device):
+    sizes = {"hidden_size": 64, "intermediate_size": 96, "head_dim": 32, "tie_word_embeddings": False}
+    folder = random_model(tmp_path, "qwen3", torch.bfloat16, **sizes)
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
+    for weight in (weight for weight in model.parameters() if weight.ndim == 2):
+        groups = weight.data.view(-1, 32)
+        scales = groups.abs().amax(1, keepdim=True) / 127
+        codes = groups / scales
+        groups.copy_((codes.abs() + 0.5).floor() * codes.sign() * scales)
+    assert_greedy_matches(folder, device, reference=model, tolerance=0.005, weights="int8")
+    # The tolerance is tight enough to tell the rounded weights from the file's.
+    with pytest.raises(AssertionError):
+        assert_greedy_matches(folder, device, reference=model, tolerance=0.005)
 
 
 @needs_data

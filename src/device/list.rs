@@ -8,6 +8,9 @@ use std::fmt;
 use uopsd_core::device_choice::{Api, DeviceChoice};
 
 /// In order of preference.
+/// A decode pass takes about three submissions, so the GPU starts on the first while the host encodes the rest.
+const SUBMISSION_DISPATCHES: usize = 128;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DeviceKind {
@@ -179,7 +182,8 @@ impl DeviceInfo {
             experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },
         }))?;
         let setup = WgpuSetup { backend: adapter.get_info().backend, instance, adapter, device: device.clone(), queue };
-        Ok(Some((cubecl::Device::Wgpu(try_init_device(setup, RuntimeOptions::try_default()?)?), Some(device))))
+        let options = RuntimeOptions::with_tasks_max(Some(SUBMISSION_DISPATCHES))?;
+        Ok(Some((cubecl::Device::Wgpu(try_init_device(setup, options)?), Some(device))))
     }
 }
 

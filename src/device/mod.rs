@@ -3,19 +3,21 @@
 mod capacity;
 mod cuda;
 mod failure;
+mod host;
 mod list;
 mod readback;
 mod table;
 
 pub use cuda::{CUDA_FEATURES, check_toolkit as check_cuda_toolkit};
 pub use failure::{DeviceFailure, device_error};
+pub use host::{HostView, host_tensor, host_values};
 pub use list::{DeviceInfo, DeviceKind, Features, choose, list};
 pub use readback::Readback;
 pub use table::Table;
 
 use anyhow::{Context, Result};
 use burn::backend::StreamId;
-use burn::tensor::{DType, Tensor, TensorData};
+use burn::tensor::{DType, Tensor};
 use burn_cubecl::{CubeBackend, tensor::CubeTensor};
 use bytemuck::Pod;
 use cubecl::server::Handle;
@@ -164,12 +166,4 @@ impl Gpu {
 /// The buffer of a tensor that is on a GPU.
 pub fn handle_of(tensor: &Tensor<2>) -> Handle {
     tensor.clone().try_into_primitive::<CubeBackend>().expect("the tensor is on a GPU").handle
-}
-
-pub fn host_tensor(values: Vec<f32>, shape: [usize; 2]) -> Tensor<2> {
-    Tensor::from_data(TensorData::new(values, shape), &burn::tensor::Device::flex())
-}
-
-pub fn host_values(tensor: &Tensor<2>) -> Vec<f32> {
-    tensor.try_to_vec_as().expect("a tensor on the CPU can be read")
 }

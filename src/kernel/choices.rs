@@ -1,6 +1,6 @@
 //! What autotuning has found on a device, remembered for its driver and these shaders.
 
-use super::{Choice, compose::TEMPLATES};
+use super::{Choice, Variant, compose::TEMPLATES};
 use crate::device::DeviceInfo;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -41,8 +41,8 @@ pub struct SavedChoices {
 pub struct Choices {
     known: SavedChoices,
     file: Option<PathBuf>,
-    /// Whether anything was tuned since the engine started.
-    pub has_tuned: bool,
+    /// Since the engine started.
+    pub tuned_seconds: f64,
 }
 
 impl Choices {
@@ -52,7 +52,7 @@ impl Choices {
         let made_for = format!("{}-{hash:016x}", info.api);
         let file = folder.map(|folder| folder.join(format!("kernels-{made_for}.json")));
         let known = SavedChoices { made_for, ..file.as_deref().and_then(read).unwrap_or_default() };
-        Self { known, file, has_tuned: false }
+        Self { known, file, tuned_seconds: 0.0 }
     }
 
     pub fn saved(&self) -> SavedChoices {
@@ -79,6 +79,15 @@ impl Choices {
             self.known.by_kernel.values().flat_map(|tuned| &tuned.slowdowns).filter(|(other, _)| *other == family);
         let slowdowns: Vec<f64> = measured.map(|&(_, slowdown)| slowdown).collect();
         slowdowns.len() >= HOPELESS_KERNELS && slowdowns.iter().all(|&slowdown| slowdown >= HOPELESS_SLOWDOWN)
+    }
+
+    pub fn has_won(&self, variant: Variant) -> bool {
+        self.known.by_kernel.values().any(|tuned| tuned.choice.variant == variant)
+    }
+
+    /// For this run alone.
+    pub fn insert_unsaved(&mut self, key: String, tuned: Tuned) {
+        self.known.by_kernel.insert(key, tuned);
     }
 
     pub fn insert(&mut self, key: String, tuned: Tuned) {

@@ -3,13 +3,13 @@
 use super::choices::{Choices, SavedChoices, default_cache_folder};
 use super::dispatch::{Action, Compiled, Product};
 use super::program::Recording;
-use super::{Choice, Constants, Dispatch, Params, Shader, Variant};
+use super::{Choice, Constants, Dispatch, Params, Program, ScratchPool, Shader, Variant};
 use crate::device::{Device, Gpu, device_error};
 use anyhow::{Result, ensure};
 use burn::tensor::Tensor;
 use cubecl::server::Handle;
 use serde::{Serialize, de::DeserializeOwned};
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 use uopsd_core::settings::{KernelFamily, Settings};
@@ -23,6 +23,8 @@ pub struct EngineOptions {
     pub cache_folder: Option<PathBuf>,
     /// Windows, macOS and amdgpu reset a GPU whose submission takes about 2 s.
     pub submission_seconds: f64,
+    /// After so long, a GPU's autotuning tries only variants that have won before, and leaves the rest to the next run.
+    pub tuning_seconds: f64,
     /// Told of a first-use tuning, and of variants that compute wrongly.
     pub notify: Box<dyn Fn(&str) + Send + Sync>,
 }
@@ -36,7 +38,13 @@ impl EngineOptions {
 
 impl Default for EngineOptions {
     fn default() -> Self {
-        Self { family: KernelFamily::Auto, cache_folder: None, submission_seconds: 0.1, notify: Box::new(|_| ()) }
+        Self {
+            family: KernelFamily::Auto,
+            cache_folder: None,
+            submission_seconds: 0.1,
+            tuning_seconds: 60.0,
+            notify: Box::new(|_| ()),
+        }
     }
 }
 
@@ -49,16 +57,27 @@ pub struct Engine {
     pub(super) recording: Option<Arc<Mutex<Recording>>>,
     pub(super) observer: Option<Arc<dyn Observer>>,
     pub(super) tuning_watcher: Option<Arc<TuningWatcher>>,
+    pub(super) is_plain: bool,
 }
 
-/// Is told `true` before autotuning and `false` after, in pairs that may nest. An error from it ends the work.
-pub type TuningWatcher = dyn Fn(bool) -> Result<()> + Send + Sync;
+/// An error from it ends the work.
+pub type TuningWatcher = dyn Fn(Tuning) -> Result<()> + Send + Sync;
+
+/// Beginnings and ends come in pairs, which may nest.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Tuning {
+    Began,
+    /// This share of it is done.
+    Reached(f64),
+    Ended,
+}
 
 pub(super) struct Shared {
     pub device: Device,
     pub options: EngineOptions,
     pub choices: Mutex<Choices>,
     shaders: Mutex<HashMap<(&'static str, Constants), Compiled>>,
+    rehearsed: Mutex<HashSet<String>>,
     /// The estimated length of the open submission.
     pending_seconds: Mutex<f64>,
 }
@@ -87,17 +106,39 @@ pub trait Observer: Send + Sync {
 impl Engine {
     pub fn new(device: Device, options: EngineOptions) -> Self {
         let choices = Mutex::new(Choices::open(&device.info, options.cache_folder.as_deref()));
-        let shared = Shared { device, options, choices, shaders: Mutex::default(), pending_seconds: Mutex::default() };
-        Self { shared: Arc::new(shared), forced: None, recording: None, observer: None, tuning_watcher: None }
+        let (shaders, rehearsed, pending_seconds) = Default::default();
+        let shared = Shared { device, options, choices, shaders, rehearsed, pending_seconds };
+        Self {
+            shared: Arc::new(shared),
+            forced: None,
+            recording: None,
+            observer: None,
+            tuning_watcher: None,
+            is_plain: false,
+        }
     }
 
     pub fn cpu() -> Self {
         Self::new(Device::cpu(), EngineOptions::default())
     }
 
+    /// The oracle: the CPU, with every op in its plain form.
+    pub fn plain() -> Self {
+        Self { is_plain: true, ..Self::cpu() }
+    }
+
+    pub fn is_plain(&self) -> bool {
+        self.is_plain
+    }
+
     /// An engine on the same device whose dispatches pass through `observer`, and are never replayed as graphs.
     pub fn observed(&self, observer: Arc<dyn Observer>) -> Self {
         Self { observer: Some(observer), ..self.clone() }
+    }
+
+    /// One whose dispatches go straight to the device.
+    pub(super) fn unobserved(&self) -> Self {
+        Self { recording: None, observer: None, forced: None, ..self.clone() }
     }
 
     pub fn watched(&self, watcher: Arc<TuningWatcher>) -> Self {
@@ -132,10 +173,34 @@ impl Engine {
 
     /// Tells the watcher that `work` is autotuning.
     pub fn while_autotuning<T>(&self, work: impl FnOnce() -> Result<T>) -> Result<T> {
-        let tell = |is_tuning| self.tuning_watcher.iter().try_for_each(|watcher| watcher(is_tuning));
-        tell(true)?;
+        self.tell(Tuning::Began)?;
         let result = work()?;
-        tell(false).map(|()| result)
+        self.tell(Tuning::Ended).map(|()| result)
+    }
+
+    /// Tunes the kernels of each of `passes`, which `work` issues and nothing runs. Later calls with `key` do nothing.
+    pub fn rehearse<T>(
+        &self,
+        key: String,
+        passes: &[T],
+        mut work: impl FnMut(&Engine, &T) -> Result<()>,
+    ) -> Result<()> {
+        if self.shared.rehearsed.lock().unwrap().contains(&key) {
+            return Ok(());
+        }
+        self.while_autotuning(|| {
+            passes.iter().enumerate().try_for_each(|(done, pass)| {
+                self.tell(Tuning::Reached(done as f64 / passes.len() as f64))?;
+                Program::record(self, &mut ScratchPool::default(), |engine| work(engine, pass))?;
+                self.device().release_unused()
+            })
+        })?;
+        self.shared.rehearsed.lock().unwrap().insert(key);
+        Ok(())
+    }
+
+    fn tell(&self, news: Tuning) -> Result<()> {
+        self.tuning_watcher.iter().try_for_each(|watcher| watcher(news))
     }
 
     pub fn notify(&self, text: &str) {

@@ -1,5 +1,6 @@
 //! Composing, launching, recording and autotuning shaders.
 
+mod check;
 mod choices;
 mod compose;
 pub mod cuda;
@@ -9,11 +10,12 @@ mod params;
 mod program;
 mod tune;
 
+pub use check::Tolerance;
 pub use choices::SavedChoices;
 pub use compose::{Constants, Shader};
 pub use dispatch::{Action, Dispatch, Product};
-pub use engine::{Engine, EngineOptions, Launch, Observer, TooLarge};
+pub use engine::{Engine, EngineOptions, Launch, Observer, TooLarge, Tuning};
 pub(crate) use params::params;
 pub use params::{Param, Params};
 pub use program::{Program, ScratchPool};
-pub use tune::{Choice, Exercise, Kernel, Size, Tolerance, Variant};
+pub use tune::{Choice, Exercise, Kernel, Size, Variant};

@@ -1,12 +1,11 @@
 //! Choosing a kernel's variant: the fastest on this device, among those that match the plain form on it.
 
-use super::engine::TooLarge;
-use super::{Constants, Engine, Program, ScratchPool, choices::Tuned};
+use super::{Constants, Engine, Program, ScratchPool, Tolerance, choices::Tuned};
 use crate::device::{DeviceKind, Features};
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, bail};
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
-use std::fmt;
+use std::{fmt, time::Instant};
 use uopsd_core::settings::KernelFamily;
 
 /// A probe grows until it takes this long, so that slow devices tune quickly and fast ones are not timed on overhead.
@@ -50,12 +49,6 @@ impl Size {
 
 /// Runs an op on inputs that are already on the engine's device, and returns what it computed.
 pub type Exercise = Box<dyn FnMut(&Engine) -> Result<Vec<Tensor<2>>>>;
-
-/// An entry may be off by `relative` of the largest in its row, plus `absolute`.
-pub struct Tolerance {
-    pub relative: f32,
-    pub absolute: f32,
-}
 
 /// An op in one regime. Its `Debug` form names the regime in the cache and in reports.
 pub trait Kernel: fmt::Debug {
@@ -130,13 +123,20 @@ impl Engine {
         if let Some(choice) = known.filter(|choice| self.variants(kernel).contains(&choice.variant)) {
             return Ok(Some(choice));
         }
-        if !std::mem::replace(&mut self.shared.choices.lock().unwrap().has_tuned, true) {
-            self.notify("Autotuning: shaders are checked and timed as they are first used. Later runs skip this.");
+        let (started, spent) = (Instant::now(), self.shared.choices.lock().unwrap().tuned_seconds);
+        if spent == 0.0 {
+            self.notify("Autotuning: shaders are checked and timed on this device. Later runs skip this.");
         }
+        let is_hurried = spent > self.shared.options.tuning_seconds && self.device().info.kind != DeviceKind::Software;
         self.while_autotuning(|| {
-            let tuned = Engine { recording: None, observer: None, forced: None, ..self.clone() }.tune(kernel)?;
-            let choice = tuned.choice;
-            self.shared.choices.lock().unwrap().insert(key, tuned);
+            let tuned = self.unobserved().tune(kernel, is_hurried)?;
+            let (choice, mut choices) = (tuned.choice, self.shared.choices.lock().unwrap());
+            choices.tuned_seconds += started.elapsed().as_secs_f64();
+            if is_hurried {
+                choices.insert_unsaved(key, tuned)
+            } else {
+                choices.insert(key, tuned)
+            }
             self.device().release_unused().map(|()| Some(choice))
         })
     }
@@ -147,41 +147,12 @@ impl Engine {
         kernel.variants(&features).into_iter().filter(|variant| variant.runs_with(&features)).collect()
     }
 
-    /// Compares a variant with the plain form. False if it is too large for the device to run.
-    pub fn check(&self, kernel: &dyn Kernel, variant: Variant, size: Size) -> Result<bool> {
-        let (cpu, forced) = (Engine::cpu(), self.forcing(kernel, variant));
-        let results = match kernel.exercise(self, size)?(&forced) {
-            Err(error) if error.is::<TooLarge>() => return Ok(false),
-            results => results?,
-        };
-        let mut tolerance = kernel.tolerance();
-        if [KernelFamily::Cooperative, KernelFamily::Library].contains(&variant.family) {
-            tolerance.relative = 1e-2;
-        }
-        for (index, (result, expected)) in results.iter().zip(kernel.exercise(&cpu, size)?(&cpu)?).enumerate() {
-            ensure!(result.dims() == expected.dims(), "result {index} has the wrong shape");
-            let (values, expected_values, width) =
-                (self.device().read(result)?, cpu.device().read(&expected)?, result.dims()[1]);
-            for (row, (values, expected)) in values.chunks(width).zip(expected_values.chunks(width)).enumerate() {
-                let largest = expected.iter().fold(0.0, |largest: f32, value| largest.max(value.abs()));
-                let allowed = tolerance.relative * largest + tolerance.absolute;
-                for (column, (value, expected)) in values.iter().zip(expected).enumerate() {
-                    ensure!(
-                        (value - expected).abs() <= allowed,
-                        "result {index} is {value} at ({row}, {column}), not {expected}"
-                    );
-                }
-            }
-        }
-        Ok(true)
-    }
-
     /// An engine on the same device on which `kernel` always takes `variant`.
     pub fn forcing(&self, kernel: &dyn Kernel, variant: Variant) -> Self {
         Self { forced: Some((kernel.name(), variant)), ..self.clone() }
     }
 
-    fn tune(&self, kernel: &dyn Kernel) -> Result<Tuned> {
+    fn tune(&self, kernel: &dyn Kernel, is_hurried: bool) -> Result<Tuned> {
         let is_wanted = |variant: &Variant| match self.shared.options.family {
             // Only a software driver compiles so slowly that a whole family is worth giving up.
             KernelFamily::Auto if self.device().info.kind != DeviceKind::Software => true,
@@ -190,12 +161,31 @@ impl Engine {
         };
         let (wanted, mut fallbacks): (Vec<_>, Vec<_>) = self.variants(kernel).into_iter().partition(is_wanted);
         fallbacks.retain(|variant| variant.family == KernelFamily::Direct);
-        let mut right = [wanted, fallbacks].into_iter().map(|variants| self.right_among(kernel, variants));
-        let mut contenders = right.find(|variants| !variants.is_empty()).unwrap_or_default();
+        let mut winners = wanted.clone();
+        winners.retain(|&variant| is_hurried && self.shared.choices.lock().unwrap().has_won(variant));
+        for variants in [winners, wanted, fallbacks] {
+            if let Some(tuned) = self.fastest_among(kernel, variants)? {
+                return Ok(tuned);
+            }
+        }
+        // On a device that was lost, every variant fails.
+        self.device().wait()?;
+        let device = &self.device().info;
+        bail!("no shader for {kernel:?} computes correctly on {device}; update its driver, or use another --device")
+    }
 
-        let mut timings = Vec::new();
+    /// None if none is right.
+    fn fastest_among(&self, kernel: &dyn Kernel, mut contenders: Vec<Variant>) -> Result<Option<Tuned>> {
+        contenders.retain(|&variant| {
+            self.unless_it_fails(kernel, variant, self.check(kernel, variant, Size::Check(0))) == Some(true)
+        });
+        if contenders.is_empty() {
+            return Ok(None);
+        }
+        let (mut timings, mut size) = (Vec::new(), Size::Probe(1));
         for scale in PROBE_SCALES {
-            let (mut exercise, mut pool) = (kernel.exercise(self, Size::Probe(scale))?, ScratchPool::default());
+            size = Size::Probe(scale);
+            let (mut exercise, mut pool) = (kernel.exercise(self, size)?, ScratchPool::default());
             let mut timing_of = |variant, repeats| {
                 self.unless_it_fails(kernel, variant, self.time(kernel, variant, &mut exercise, &mut pool, repeats))
             };
@@ -221,23 +211,23 @@ impl Engine {
             contenders = timings.drain(..).filter(is_close).map(|timing| timing.choice.variant).collect();
         }
         timings.sort_by(|left, right| left.seconds.total_cmp(&right.seconds));
-        let Some(fastest) = timings.first() else {
-            // On a device that was lost, every variant fails.
-            self.device().wait()?;
-            let device = &self.device().info;
-            bail!(
-                "no shader for {kernel:?} computes correctly on {device}; update its driver, or use another --device"
-            );
-        };
-        let seconds = timings.iter().map(|timing| (timing.choice.variant.to_string(), timing.seconds as f32)).collect();
-        Ok(Tuned { choice: fastest.choice, slowdowns: slowdowns(&timings), seconds })
+        let (slowdowns, ranked) =
+            (slowdowns(&timings), Vec::from_iter(timings.into_iter().map(|timing| (timing.choice, timing.seconds))));
+        let seconds = ranked.iter().map(|(choice, seconds)| (choice.variant.to_string(), *seconds as f32)).collect();
+        let fastest = ranked.into_iter().find(|(choice, _)| self.is_right_at(kernel, choice.variant, size));
+        Ok(fastest.map(|(choice, _)| Tuned { choice, slowdowns, seconds }))
     }
 
-    fn right_among(&self, kernel: &dyn Kernel, mut variants: Vec<Variant>) -> Vec<Variant> {
-        variants.retain(|&variant| {
-            self.unless_it_fails(kernel, variant, self.check(kernel, variant, Size::Check(0))) == Some(true)
-        });
-        variants
+    /// A race or a fault of the grid may show only at a large size. There the plain form would take too long, so a
+    /// `Direct` variant stands in for it.
+    fn is_right_at(&self, kernel: &dyn Kernel, variant: Variant, size: Size) -> bool {
+        let direct = self.variants(kernel).into_iter().filter(|variant| variant.family == KernelFamily::Direct);
+        let is_sound = |&direct: &Variant| self.check(kernel, direct, Size::Check(0)).unwrap_or(false);
+        variant.family == KernelFamily::Direct
+            || direct.rev().find(is_sound).is_none_or(|direct| {
+                let checked = self.check_against(&self.forcing(kernel, direct), kernel, variant, size);
+                self.unless_it_fails(kernel, variant, checked).is_some()
+            })
     }
 
     fn unless_it_fails<T>(&self, kernel: &dyn Kernel, variant: Variant, result: Result<T>) -> Option<T> {

@@ -4,7 +4,7 @@ mod supervise;
 mod time_left;
 
 use crate::experiment::Experiment;
-use crate::kernel::Engine;
+use crate::kernel::{Engine, Tuning};
 use anyhow::{Result, ensure};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
@@ -41,8 +41,8 @@ struct Shared {
 struct Board {
     observe: Box<dyn FnMut(Event) + Send>,
     status: Status,
-    /// While a kernel is tuned, when that began and the phase to go back to.
-    tuning: Option<(Instant, Phase)>,
+    /// While a kernel is tuned, when that began, and the phase and the progress to go back to.
+    tuning: Option<(Instant, Phase, f64)>,
     /// Timing a pass may tune its kernels on the way.
     tuning_depth: usize,
     tuning_seconds: f64,
@@ -143,16 +143,21 @@ impl Monitor {
     }
 
     /// Time spent on tuning is left out of the rates.
-    fn tune(&self, is_tuning: bool) -> Result<()> {
+    fn tune(&self, news: Tuning) -> Result<()> {
         let mut board = self.board();
-        board.tuning_depth = if is_tuning { board.tuning_depth + 1 } else { board.tuning_depth - 1 };
+        match news {
+            Tuning::Began => board.tuning_depth += 1,
+            Tuning::Reached(share) => board.status.progress = share,
+            Tuning::Ended => board.tuning_depth -= 1,
+        }
         if board.tuning.is_none() {
-            board.tuning = Some((Instant::now(), std::mem::replace(&mut board.status.phase, Phase::Tuning)));
+            board.tuning = Some((Instant::now(), board.status.phase, board.status.progress));
+            (board.status.phase, board.status.progress) = (Phase::Tuning, 0.0);
         } else if board.tuning_depth == 0
-            && let Some((started, phase)) = board.tuning.take()
+            && let Some((started, phase, progress)) = board.tuning.take()
         {
             let spent = started.elapsed();
-            board.status.phase = phase;
+            (board.status.phase, board.status.progress) = (phase, progress);
             board.tuning_seconds += spent.as_secs_f64();
             board.phase_started += spent;
             board.last_done += spent;

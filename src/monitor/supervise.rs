@@ -12,7 +12,7 @@ impl Monitor {
         // A server has no desktop to ask, and does not sleep.
         let _awake = keepawake::Builder::default().idle(true).app_name("uopsd").reason("Running a model").create();
         let watcher = self.clone();
-        let engine = self.0.engine.watched(Arc::new(move |is_tuning| watcher.tune(is_tuning)));
+        let engine = self.0.engine.watched(Arc::new(move |news| watcher.tune(news)));
         let ending = self.begin(Phase::Loading).and_then(|()| engine.device().catching_failure(|| work(&engine)));
 
         let mut board = self.board();

@@ -1,14 +1,16 @@
 //! What comes before a linear layer: RMSNorm or SwiGLU, fused with LoRA's first product. And their gradients.
 
+use super::host::exponentials::swiglu;
 use super::inputs::Inputs;
 use super::plain::{Rows, alongside, gradient_through, joined};
 use super::{ALIGNMENT, RANK_ALIGNMENT};
-use crate::device::{Features, handle_of};
+use crate::device::{Features, HostView, handle_of, host_tensor};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::silu};
 use cubecl::server::Handle;
 use half::f16;
+use rayon::prelude::*;
 use uopsd_core::settings::KernelFamily::{Direct, Subgroup};
 
 pub struct Norm {
@@ -76,8 +78,11 @@ pub fn activate(
     }
     let [rows, x_width] = x.dims();
     let Some(choice) = engine.choose(&Activate::for_shape(kind, factor.is_some(), rows))? else {
-        let in_chunks = || joined(Rows::chunks_of(x), |rows| plain(activation, rows.of(x)));
-        let values = if kind == Kind::Identity { x.clone() } else { in_chunks() };
+        let values = match kind {
+            Kind::Identity => x.clone(),
+            Kind::Swiglu if !engine.is_plain() => swiglu_on_host(x),
+            _ => joined(Rows::chunks_of(x), |rows| plain(activation, rows.of(x))),
+        };
         return Ok(Operand {
             low: factor.map(|factor| values.clone().matmul(factor.clone().transpose())),
             ..values.into()
@@ -123,6 +128,17 @@ fn plain(activation: Activation, x: Tensor<2>) -> Tensor<2> {
             silu(x.clone().narrow(1, 0, width)) * x.narrow(1, width, width)
         }
     }
+}
+
+fn swiglu_on_host(x: &Tensor<2>) -> Tensor<2> {
+    let [rows, width] = x.dims();
+    let mut out = vec![0.0; rows * width / 2];
+    HostView::of(x)
+        .par_chunks(width)
+        .zip(out.par_chunks_mut(width / 2))
+        .with_min_len(8)
+        .for_each(|(row, out)| swiglu(row, out));
+    host_tensor(out, [rows, width / 2])
 }
 
 fn plain_backward(activation: Activation, x: &Tensor<2>, out_gradient: &Tensor<2>) -> Tensor<2> {

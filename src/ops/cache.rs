@@ -1,8 +1,7 @@
 //! One layer's paged KV cache. A GPU packs it as shaders/common/cache.wgsl describes, and the CPU keeps f32.
 
 use super::heads::{Heads, PAGE, Position};
-use super::plain::host_indices;
-use crate::device::{Device, host_tensor, host_values};
+use crate::device::{Device, HostView, host_tensor};
 use crate::kernel::Constants;
 use burn::tensor::Tensor;
 use cubecl::server::Handle;
@@ -34,30 +33,29 @@ impl CacheFormat {
         vec![("int8_cache", (self == Self::Int8).into())]
     }
 
-    /// What a GPU would read back, but for f16's rounding.
-    fn rounded(self, rows: Tensor<2>) -> Tensor<2> {
+    /// To what a GPU would read back, but for f16's rounding.
+    fn round(self, values: &mut [f32]) {
         if self == Self::F16 {
-            return rows;
+            return;
         }
-        let mut values = host_values(&rows);
         for group in values.chunks_mut(INT8_GROUP) {
             let least_scale = group.iter().fold(1e-30, |peak: f32, value| peak.max(value.abs())) * (1.0 / 127.0);
             let scale = f32::from_bits(least_scale.to_bits().wrapping_add(0xffff) & 0xffff_0000);
             group.iter_mut().for_each(|value| *value = (*value / scale).round_ties_even() * scale);
         }
-        host_tensor(values, rows.dims())
     }
 }
 
 pub struct LayerCache {
     pub format: CacheFormat,
+    heads: Heads,
     storage: Storage,
 }
 
 /// Keys, then values.
 enum Storage {
     /// With a row for each slot.
-    Plain(Box<[Tensor<2>; 2]>),
+    Plain([Vec<f32>; 2]),
     Packed([Handle; 2]),
 }
 
@@ -66,9 +64,9 @@ impl LayerCache {
         let [slots, width] = [pages * PAGE, heads.key_width()];
         let storage = match &device.gpu {
             Some(gpu) => Storage::Packed([(); 2].map(|()| gpu.allocate(format.bytes(slots * width)))),
-            None => Storage::Plain(Box::new([(); 2].map(|()| device.zeros([slots, width])))),
+            None => Storage::Plain([(); 2].map(|()| vec![0.0; slots * width])),
         };
-        Self { format, storage }
+        Self { format, heads, storage }
     }
 
     pub(super) fn handles(&self) -> [Handle; 2] {
@@ -76,24 +74,31 @@ impl LayerCache {
         handles.clone()
     }
 
-    pub(super) fn store_plain(&mut self, keys_and_values: [Tensor<2>; 2], positions: &[Position]) {
+    pub(super) fn store_plain(&mut self, qkv: &Tensor<2>, positions: &[Position]) {
         let Storage::Plain(stores) = &mut self.storage else { unreachable!("the cache is on a GPU") };
-        for (store, rows) in stores.iter_mut().zip(keys_and_values) {
-            let (rows, mut first) = (self.format.rounded(rows), 0);
-            for run in positions.chunk_by(|left, right| left.slot >= 0 && right.slot == left.slot + 1) {
-                if let Ok(slot) = usize::try_from(run[0].slot) {
-                    store.inplace(|store| {
-                        store.slice_assign(slot..slot + run.len(), rows.clone().narrow(0, first, run.len()))
-                    });
-                }
-                first += run.len();
+        let (heads, width) = (self.heads, self.heads.key_width());
+        for (row, position) in HostView::of(qkv).chunks(heads.qkv_width()).zip(positions) {
+            let Ok(slot) = usize::try_from(position.slot) else { continue };
+            for (store, entries) in stores.iter_mut().zip(row[heads.query_width()..].chunks(width)) {
+                let stored = &mut store[slot * width..][..width];
+                stored.copy_from_slice(entries);
+                self.format.round(stored);
             }
         }
     }
 
-    pub(super) fn load_plain(&self, slots: impl Iterator<Item = usize>) -> [Tensor<2>; 2] {
+    pub(super) fn host_entries(&self) -> [&[f32]; 2] {
         let Storage::Plain(stores) = &self.storage else { unreachable!("the cache is on a GPU") };
-        let slots = host_indices(slots);
-        stores.each_ref().map(|store| store.clone().select(0, slots.clone()))
+        stores.each_ref().map(Vec::as_slice)
+    }
+
+    pub(super) fn load_plain(&self, slots: &[usize]) -> [Tensor<2>; 2] {
+        let width = self.heads.key_width();
+        self.host_entries().map(|store| {
+            host_tensor(
+                Vec::from_iter(slots.iter().map(|slot| &store[slot * width..][..width])).concat(),
+                [slots.len(), width],
+            )
+        })
     }
 }

@@ -1,8 +1,9 @@
 //! Drawing a token from each row of logits: temperature, top-k, top-p, and a uniform number.
 
 use super::ALIGNMENT;
+use super::host::exponentials;
 use super::inputs::Inputs;
-use crate::device::{Device, Features, Table, handle_of, host_tensor, host_values};
+use crate::device::{Device, Features, HostView, Table, handle_of, host_tensor, host_values};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant, params};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::log_softmax};
@@ -96,7 +97,7 @@ impl Draws {
     pub fn draw(&mut self, engine: &Engine, logits: &Tensor<2>) -> Result<()> {
         let [rows, width] = logits.dims();
         let Some(choice) = engine.choose(&Draw)? else {
-            self.draw_plain(logits);
+            self.draw_on_host(engine.is_plain(), logits);
             return Ok(());
         };
         let (Sampling { top_k, top_p, .. }, Vocabulary { head_rows, drawable }) = (self.sampling, self.vocabulary);
@@ -124,10 +125,13 @@ impl Draws {
         self.sampling.temperature.max(1e-6).recip()
     }
 
-    fn draw_plain(&mut self, logits: &Tensor<2>) {
+    fn draw_on_host(&mut self, is_plain: bool, logits: &Tensor<2>) {
+        let (entries, width, head_rows) = (HostView::of(logits), logits.dims()[1], self.vocabulary.head_rows);
         let draw_row = |(row, pick): (usize, &Pick)| {
-            let row = logits.clone().slice([row..row + 1, 0..self.vocabulary.head_rows]);
-            let logprobs = host_values(&log_softmax(row, 1));
+            let logprobs = match is_plain {
+                true => host_values(&log_softmax(logits.clone().slice([row..row + 1, 0..head_rows]), 1)),
+                false => exponentials::log_softmax(&entries[row * width..][..head_rows]),
+            };
             let drawable = &logprobs[..self.vocabulary.drawable];
             let token = match *pick {
                 Pick::Sampled(uniform) => self.sample(drawable, uniform),

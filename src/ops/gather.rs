@@ -18,7 +18,7 @@ pub const NO_ROW: i32 = -1;
 pub fn embed(engine: &Engine, embedding: &Weight, tokens: &Table<i32>) -> Result<Tensor<2>> {
     let kernel = Gather { format: Some(embedding.format) };
     let Some(choice) = engine.choose(&kernel)? else {
-        return Ok(embedding.plain().select(0, host_indices(tokens.host.iter().map(|&token| token as usize))));
+        return Ok(embedding.plain(tokens.host.iter().map(|&token| token as usize)));
     };
     let parts = embedding.shards().iter().map(|shard| (shard.rows, shard.buffers.clone()));
     kernel.launch(engine, choice, tokens, parts, embedding.shape[1])

@@ -2,14 +2,15 @@
 
 use super::ALIGNMENT;
 use super::activate::{Halves, Operand};
+use super::host::product::{Adapter, add_product};
 use super::inputs::Inputs;
 use super::library_product::Block;
-use super::plain::times_transposed;
 use super::weight::{Weight, packed_bytes};
-use crate::device::{Features, handle_of};
+use crate::device::{Features, HostView, handle_of, host_tensor, host_values};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::Tensor;
+use std::ops::Range;
 use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Library, Subgroup, Tiled};
 use uopsd_core::settings::WeightFormat;
 
@@ -53,6 +54,14 @@ pub struct Blocks {
     pub starts: [usize; 2],
 }
 
+impl Blocks {
+    /// The rows that are not zero at `column`.
+    fn ranks_at(&self, column: usize) -> Range<usize> {
+        let projection = self.starts.partition_point(|&start| start <= column);
+        projection * self.rank..(projection + 1) * self.rank
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Direction {
     /// x·Wᵀ
@@ -75,7 +84,10 @@ pub fn linear(
     let is_backward = direction == Direction::Backward;
     let width = weight.shape[usize::from(is_backward)];
     let Some(choice) = engine.choose(&Linear::for_shape(direction, weight.format, [rows, depth, width]))? else {
-        return Ok(plain(direction, &input.values, weight, adapter, addend));
+        return Ok(match engine.is_plain() {
+            true => plain(direction, &input.values, weight, adapter, addend),
+            false => on_host(direction, input, weight, factor, addend),
+        });
     };
 
     let variant = choice.variant;
@@ -148,6 +160,29 @@ pub fn takes_halves(engine: &Engine, direction: Direction, rows: usize, weight: 
     Ok(choice.is_some_and(|choice| choice.variant.family == Cooperative))
 }
 
+fn on_host(
+    direction: Direction,
+    input: &Operand,
+    weight: &Weight,
+    factor: Option<Factor>,
+    addend: Option<&Tensor<2>>,
+) -> Tensor<2> {
+    let shape @ [rows, width] = [input.values.dims()[0], weight.shape[usize::from(direction == Direction::Backward)]];
+    let mut out = match addend {
+        Some(addend) if addend.dims() == shape => host_values(addend),
+        Some(bias) => host_values(bias).repeat(rows),
+        None => vec![0.0; rows * width],
+    };
+    let views = input.low.as_ref().zip(factor).map(|(low, factor)| [low, factor.matrix].map(HostView::of));
+    let ranks_at = |column| match factor.and_then(|factor| factor.blocks) {
+        Some(blocks) => blocks.ranks_at(column),
+        None => 0..factor.map_or(0, |factor| factor.matrix.dims()[0]),
+    };
+    let adapter = views.as_ref().map(|[low, factor]| Adapter { low, factor, ranks_at: &ranks_at });
+    add_product(&mut out, rows, &HostView::of(&input.values), weight.panels(), direction, adapter);
+    host_tensor(out, shape)
+}
+
 fn plain(
     direction: Direction,
     x: &Tensor<2>,
@@ -155,10 +190,8 @@ fn plain(
     adapter: Option<(&Tensor<2>, &Tensor<2>)>,
     addend: Option<&Tensor<2>>,
 ) -> Tensor<2> {
-    let product = match direction {
-        Direction::Forward => times_transposed(x, weight.plain()),
-        Direction::Backward => x.clone().matmul(weight.plain()),
-    };
+    let weight = weight.plain(0..weight.shape[0]);
+    let product = x.clone().matmul(if direction == Direction::Forward { weight.transpose() } else { weight });
     let adapted = adapter.map(|(low, factor)| low.clone().matmul(factor.clone()));
     adapted.into_iter().chain(addend.cloned()).fold(product, |sum, term| sum + term)
 }
@@ -239,8 +272,7 @@ impl Kernel for Linear {
         let blocks = Blocks { rank: 5, starts: [1, 2].map(|third| (third * width / 3).next_multiple_of(ALIGNMENT)) };
         let mut entries = inputs.values(16 * width);
         for (at, entry) in entries.iter_mut().enumerate() {
-            *entry *=
-                f32::from(at / width / blocks.rank == blocks.starts.partition_point(|&start| start <= at % width));
+            *entry *= f32::from(blocks.ranks_at(at % width).contains(&(at / width)));
         }
         let matrix = engine.device().upload(entries, [16, width]);
         let [residual, bias] = [rows, 1].map(|rows| inputs.tensor([rows, width], 0.3));

@@ -1,5 +1,5 @@
 //! The ops of the decoder, the loss and the sampler. Each exists twice: as plain Burn tensor code, which is the
-//! CPU device and the oracle, and as a shader launch. Plain forms get their gradients from Burn's autodiff.
+//! oracle and most of the CPU device, and as a shader launch. Plain forms get their gradients from Burn's autodiff.
 //!
 //! Tensors are f32 with a row for each token. Every width is a multiple of [`ALIGNMENT`].
 
@@ -12,6 +12,7 @@ pub mod factor_gradient;
 pub mod gather;
 pub mod head;
 pub mod heads;
+mod host;
 mod inputs;
 pub mod kl;
 mod library_product;

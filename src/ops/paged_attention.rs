@@ -4,10 +4,11 @@ use super::activate::Norm;
 use super::attention::attend_causally;
 use super::cache::{CacheFormat, LayerCache};
 use super::heads::{Heads, PAGE, Position};
+use super::host::attention::Group;
 use super::inputs::Inputs;
 use super::plain::Rows;
 use super::rope::Rotation;
-use crate::device::{Device, Features, Table, handle_of};
+use crate::device::{Device, Features, HostView, Table, handle_of, host_tensor, host_values};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant, params};
 use anyhow::Result;
 use burn::tensor::Tensor;
@@ -22,6 +23,8 @@ const WANTED_GROUPS: usize = 2048;
 const SPLIT_TOKENS: [usize; 2] = [128, 1024];
 /// Words of a `Tile` in shaders/attention/splits.wgsl.
 const TILE_WORDS: usize = 4;
+/// With more rows than this, the CPU gains by copying a context out of the cache for matrix products.
+const MOST_ROWS_IN_PLACE: usize = 16;
 
 /// Where a sequence's tokens lie in the cache.
 #[derive(Clone, Debug, Default)]
@@ -128,7 +131,7 @@ fn tile_rows(heads: Heads) -> usize {
 pub fn paged_attention(engine: &Engine, qkv: &Tensor<2>, cache: &LayerCache, contexts: &Contexts) -> Result<Tensor<2>> {
     let Contexts { heads, rows, longest, .. } = *contexts;
     let Some(choice) = engine.choose(&PagedAttention { heads, format: cache.format })? else {
-        return Ok(plain(engine.device(), qkv, cache, contexts));
+        return Ok(on_host(engine, qkv, cache, contexts));
     };
     let (splits, partial_bytes) = (contexts.splits(), Contexts::scratch_bytes(heads, rows, longest));
     let (partials, out) = (engine.scratch(partial_bytes), engine.output([rows, heads.query_width()]));
@@ -163,19 +166,30 @@ fn head_sets(heads: Heads) -> usize {
     heads.group().div_ceil(3)
 }
 
-fn plain(device: &Device, qkv: &Tensor<2>, cache: &LayerCache, contexts: &Contexts) -> Tensor<2> {
-    let (heads, mut rows) = (contexts.heads, 0);
-    let [queries, ..] = heads.split(qkv);
-    let with_rows = Vec::from_iter(contexts.all.iter().map(|context| {
-        rows += context.tokens.len();
-        (context, Rows(rows - context.tokens.len()..rows))
+fn on_host(engine: &Engine, qkv: &Tensor<2>, cache: &LayerCache, contexts: &Contexts) -> Tensor<2> {
+    let (heads, entries, mut first) = (contexts.heads, HostView::of(qkv), 0);
+    let mut out = vec![0.0; contexts.rows * heads.query_width()];
+    let mut rest = &mut out[..];
+    let parts = Vec::from_iter(contexts.all.iter().map(|context| {
+        let count = context.tokens.len();
+        first += count;
+        (context, Rows(first - count..first), rest.split_off_mut(..count * heads.query_width()).expect("each has rows"))
     }));
-    let attended = with_rows.into_par_iter().map(|(Context { table, tokens }, rows)| {
-        attend_causally(heads, rows.of(&queries), cache.load_plain((0..tokens.end).map(|token| table.slot_of(token))))
+    parts.into_par_iter().for_each(|(Context { table, tokens }, rows, out)| {
+        let slots = Vec::from_iter((0..tokens.end).map(|token| table.slot_of(token)));
+        if engine.is_plain() || tokens.len() > MOST_ROWS_IN_PLACE {
+            let [queries, ..] = heads.split(&rows.of(qkv));
+            return out.copy_from_slice(&host_values(&attend_causally(heads, queries, cache.load_plain(&slots))));
+        }
+        let group_width = heads.group() * heads.width();
+        out.par_chunks_mut(group_width).enumerate().for_each(|(at, out)| {
+            let (row, head) = (at / heads.key_values, at % heads.key_values);
+            let queries = &entries[(rows.0.start + row) * heads.qkv_width() + head * group_width..][..group_width];
+            let keys_and_values = cache.host_entries().map(|store| &store[head * heads.width()..]);
+            Group { heads, queries, keys_and_values, slots: &slots[..=tokens.start + row], out }.attend();
+        });
     });
-    let mut parts: Vec<Tensor<2>> = attended.collect();
-    parts.extend((rows < contexts.rows).then(|| device.zeros([contexts.rows - rows, heads.query_width()])));
-    Tensor::cat(parts, 0)
+    host_tensor(out, [contexts.rows, heads.query_width()])
 }
 
 #[derive(Debug)]

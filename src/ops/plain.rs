@@ -6,9 +6,6 @@ use std::ops::Range;
 
 /// Entries that stay in a core's cache through a chain of elementwise ops.
 const CHUNK_ENTRIES: usize = 1 << 15;
-/// A smaller part of a weight is not worth a thread.
-const LEAST_PART_ENTRIES: usize = 1 << 17;
-const FEW_ROWS: usize = 64;
 
 /// Some of a batch's rows.
 pub struct Rows(pub Range<usize>);
@@ -30,17 +27,6 @@ impl Rows {
 pub fn joined(parts: Vec<Rows>, work: impl Fn(Rows) -> Tensor<2> + Send + Sync) -> Tensor<2> {
     let mut results: Vec<Tensor<2>> = parts.into_par_iter().map(work).collect();
     if results.len() == 1 { results.remove(0) } else { Tensor::cat(results, 0) }
-}
-
-/// x·Wᵀ. Burn's CPU product first rearranges all of its right side, which for few rows costs more than the arithmetic.
-/// So those are multiplied as (W·xᵀ)ᵀ, a part of W on each core.
-pub fn times_transposed(x: &Tensor<2>, weight: Tensor<2>) -> Tensor<2> {
-    let parts = (weight.dims().iter().product::<usize>() / LEAST_PART_ENTRIES).min(rayon::current_num_threads());
-    if x.dims()[0] > FEW_ROWS || parts == 0 {
-        return x.clone().matmul(weight.transpose());
-    }
-    let parts = weight.chunk(parts, 0).into_par_iter();
-    Tensor::cat(parts.map(|part| part.matmul(x.clone().transpose()).transpose()).collect(), 1)
 }
 
 /// The gradient of a plain form's input, given that of its output.

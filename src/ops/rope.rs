@@ -38,8 +38,7 @@ impl Rotation<'_> {
         let Some(choice) = engine.choose(&self.kernel())? else {
             let rotated = joined(Rows::chunks_of(qkv), |rows| self.plain(rows.of(qkv), &rows));
             if let Some(cache) = cache {
-                let [_, keys, values] = self.heads.split(&rotated);
-                cache.store_plain([keys, values], &self.positions.host);
+                cache.store_plain(&rotated, &self.positions.host);
             }
             return Ok(rotated);
         };

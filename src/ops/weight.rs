@@ -1,17 +1,18 @@
-//! A frozen matrix. On a GPU it stays packed, in shards of rows that each fit one binding.
+//! A frozen matrix, which stays packed: on a GPU in shards of rows that each fit one binding, and on the CPU in panels.
 
 use super::ALIGNMENT;
+use super::host::panels::{Panel, panel_width};
 use crate::device::{Device, host_tensor};
 use anyhow::Result;
 use burn::tensor::Tensor;
 use cubecl::server::Handle;
-use half::{bf16, slice::HalfFloatSliceExt};
+use half::bf16;
 use rand::{RngExt, SeedableRng, rngs::SmallRng};
 use rayon::prelude::*;
 use uopsd_core::settings::WeightFormat;
 
 /// Entries of a row that share one int8 scale.
-const INT8_GROUP: usize = 32;
+pub(super) const INT8_GROUP: usize = 32;
 /// Also bounds the host memory that loading takes.
 pub const LARGEST_SHARD_BYTES: usize = 128 << 20;
 
@@ -26,9 +27,8 @@ pub struct Weight {
 }
 
 pub(super) enum Storage {
-    /// The same values as a GPU would use, widened to f32.
-    Plain(Box<Tensor<2>>),
-    Packed(Vec<Shard>),
+    Panels(Vec<Panel>),
+    Shards(Vec<Shard>),
 }
 
 pub(super) struct Shard {
@@ -58,7 +58,7 @@ impl Weight {
     ) -> Result<Self> {
         let shard_bytes = shard_bytes.min(device.info.binding_bytes());
         let shard_rows = (shard_bytes / (2 * columns) / ALIGNMENT).clamp(1, MOST_SHARD_ROWS / ALIGNMENT) * ALIGNMENT;
-        let (mut shards, mut plain) = (Vec::new(), Vec::new());
+        let (mut shards, mut panels) = (Vec::new(), Vec::new());
         for first_row in (0..rows).step_by(shard_rows) {
             let rows = shard_rows.min(rows - first_row);
             let mut entries = vec![bf16::ZERO; rows * columns];
@@ -71,37 +71,35 @@ impl Weight {
                     let (codes, scales) = quantise(&entries);
                     shards.push(Shard { first_row, rows, buffers: vec![gpu.upload(codes), gpu.upload(scales)] });
                 }
-                (None, WeightFormat::Bf16) => plain.extend(entries.to_f32_vec()),
-                (None, WeightFormat::Int8) => {
-                    let (codes, scales) = quantise(&entries);
-                    plain.extend(
-                        codes.iter().zip(scales).flat_map(|(group, scale)| group.map(|code| f32::from(code) * scale)),
-                    );
-                }
+                (None, _) => panels.extend(Panel::all_of(&entries, columns, format)),
             }
             // Otherwise the uploads queue up in host memory.
             device.wait()?;
         }
-        let storage = if device.gpu.is_some() {
-            Storage::Packed(shards)
-        } else {
-            Storage::Plain(Box::new(host_tensor(plain, shape)))
-        };
+        let storage = if device.gpu.is_some() { Storage::Shards(shards) } else { Storage::Panels(panels) };
         Ok(Self { shape, format, storage })
     }
 
-    pub(super) fn plain(&self) -> Tensor<2> {
-        let Storage::Plain(tensor) = &self.storage else { unreachable!("the weight is on a GPU") };
-        Tensor::clone(tensor)
+    /// Some of its rows on the CPU, in f32.
+    pub(super) fn plain(&self, rows: impl ExactSizeIterator<Item = usize>) -> Tensor<2> {
+        let (shape, width) = ([rows.len(), self.shape[1]], panel_width());
+        let entries =
+            |row: usize| (0..shape[1]).map(move |input| self.panels()[row / width].at(width, input, row % width));
+        host_tensor(rows.flat_map(entries).collect(), shape)
+    }
+
+    pub(super) fn panels(&self) -> &[Panel] {
+        let Storage::Panels(panels) = &self.storage else { unreachable!("the weight is on a GPU") };
+        panels
     }
 
     pub(super) fn shards(&self) -> &[Shard] {
-        let Storage::Packed(shards) = &self.storage else { unreachable!("the weight is on the CPU") };
+        let Storage::Shards(shards) = &self.storage else { unreachable!("the weight is on the CPU") };
         shards
     }
 }
 
-/// What `entries` of a weight take on a GPU.
+/// What `entries` of a weight take.
 pub fn packed_bytes(entries: usize, format: WeightFormat) -> usize {
     match format {
         WeightFormat::Bf16 => 2 * entries,
@@ -110,8 +108,8 @@ pub fn packed_bytes(entries: usize, format: WeightFormat) -> usize {
 }
 
 /// Symmetric, with each group's largest magnitude at 127.
-fn quantise(entries: &[bf16]) -> (Vec<[i8; INT8_GROUP]>, Vec<f32>) {
-    let groups = entries.as_chunks::<INT8_GROUP>().0.par_iter().map(|group| {
+pub(super) fn quantise(entries: &[bf16]) -> (Vec<[i8; INT8_GROUP]>, Vec<f32>) {
+    let groups = entries.as_chunks::<INT8_GROUP>().0.par_iter().with_min_len(1 << 10).map(|group| {
         let values = group.map(bf16::to_f32);
         let scale = values.iter().fold(0.0, |largest: f32, value| largest.max(value.abs())) / 127.0;
         let inverse = if scale > 0.0 { scale.recip() } else { 0.0 };

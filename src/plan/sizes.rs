@@ -23,7 +23,7 @@ pub struct Sizes {
     /// The adapter on the host.
     pub factors: usize,
     pub context: usize,
-    /// The CPU keeps weights and cache in f32.
+    /// The CPU keeps the KV cache in f32.
     is_cpu: bool,
 
     // The rest are for one token.
@@ -45,7 +45,6 @@ impl Sizes {
         let [hidden, vocabulary] = [config.hidden, config.vocabulary].map(|size| Axis::flat(size).padded());
         let layer = LayerCosts::of(config, rank);
         let entries = if config.tied_head { 1 } else { 2 } * vocabulary * hidden + config.layers * layer.padded_entries;
-        let matrices = if is_cpu { 4 * entries } else { packed_bytes(entries, format) };
         // Buffers are reused at their exact size, so staging takes one of each size: bf16 in, f32 out.
         let is_staged = usize::from(device.features.is_some_and(|features| features.bf16_matmul));
         let has_tensor_cores = device.features.is_some_and(|features| features.cooperative_tile.is_some());
@@ -59,7 +58,7 @@ impl Sizes {
             layers: config.layers,
             heads,
             binding: device.binding_bytes(),
-            weights: matrices + widened + config.layers * layer.norm_bytes + 4 * hidden,
+            weights: packed_bytes(entries, format) + widened + config.layers * layer.norm_bytes + 4 * hidden,
             adapter: config.layers * layer.adapter_bytes,
             factors: factors_of(config, rank).iter().map(|factor| 4 * factor.shape[0] * factor.shape[1]).sum(),
             context: config.context,

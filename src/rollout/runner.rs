@@ -12,7 +12,7 @@ use crate::ops::cache::LayerCache;
 use crate::ops::draw::{Drawn, Draws, Pick};
 use crate::ops::heads::Position;
 use crate::ops::paged_attention::{Context, Contexts};
-use crate::plan::row_bucket;
+use crate::plan::{ROW_BUCKETS, SamplingLimits, row_bucket};
 use anyhow::Result;
 use std::{collections::HashMap, time::Instant};
 
@@ -44,6 +44,9 @@ struct Inputs {
 impl<'a> Runner<'a> {
     pub fn new(sampler: Sampler<'a>) -> Result<Self> {
         let (device, plan) = (sampler.engine.device(), sampler.plan);
+        if device.gpu.is_some() {
+            Self::autotune(sampler)?;
+        }
         let cache = sampler.decoder.new_cache(device, plan.kv_cache, plan.limits.pages);
         let (recorded, scratch) = Default::default();
         let mut runner = Self { sampler, recorded, scratch, cache, cached_tokens_read: 0 };
@@ -52,6 +55,24 @@ impl<'a> Runner<'a> {
             runner.record(Shape { rows: plan.limits.decode_rows, longest: plan.limits.longest })?;
         }
         Ok(runner)
+    }
+
+    /// Before the KV cache is taken, as probes need memory of their own.
+    fn autotune(sampler: Sampler) -> Result<()> {
+        let Sampler { engine, decoder, lora, plan, .. } = sampler;
+        let SamplingLimits { decode_rows, prefill_rows, .. } = plan.limits;
+        let mut all_rows =
+            Vec::from_iter(ROW_BUCKETS.into_iter().filter(|&rows| rows <= decode_rows.max(prefill_rows)));
+        all_rows.push(prefill_rows);
+        let key = format!(
+            "{:?}",
+            (&decoder.config, decoder.head().format, plan.kv_cache, lora.is_some(), decode_rows, prefill_rows)
+        );
+        engine.rehearse(key, &all_rows, |engine, &rows| {
+            let mut cache = decoder.new_cache(engine.device(), plan.kv_cache, 1);
+            let mut inputs = Inputs::new(&sampler, Shape { rows, longest: 1 }, 1, rows <= decode_rows);
+            inputs.forward(Sampler { engine, ..sampler }, &mut cache)
+        })
     }
 
     /// Measured once for each model and device, and then kept with the kernels' choices.
@@ -107,7 +128,10 @@ impl<'a> Runner<'a> {
         let shape = Shape { rows: batch.tokens.len(), longest: batch.longest() };
         let mut inputs = Inputs::new(&self.sampler, shape, batch.contexts.len(), !batch.is_prefill());
         inputs.set(self.sampler.engine, batch);
-        inputs.forward(self.sampler, &mut self.cache)?;
+        let (sampler, cache) = (self.sampler, &mut self.cache);
+        let mut forward = || inputs.forward(sampler, cache);
+        // From outside the thread pool, each of the CPU's ops would wait twice for a thread to wake.
+        if sampler.engine.device().gpu.is_some() { forward() } else { rayon::scope(|_| forward()) }?;
         Ok(inputs)
     }
 

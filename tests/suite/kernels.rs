@@ -2,12 +2,14 @@
 
 use crate::{Need, Suite, fixtures, register};
 use anyhow::Result;
+use burn::tensor::Tensor;
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use uopsd::core::settings::KernelFamily;
-use uopsd::device::Features;
-use uopsd::kernel::{Engine, Exercise, Kernel, Size, Variant};
+use uopsd::device::{Device, DeviceKind, Features};
+use uopsd::kernel::{Engine, EngineOptions, Exercise, Kernel, Size, Variant};
+use uopsd::ops::bandwidth::{STREAM_WIDTH, stream};
 use uopsd::ops::{self, heads::Heads};
 
 /// Seed 0 crosses tile edges, seed 1 has length 1, even seeds lie on or beside an edge, and odd ones anywhere.
@@ -22,7 +24,8 @@ pub fn register(suite: &mut Suite) {
             matches_plain_form(&ENGINE.with(Engine::clone), &*kernel(), 0..SEEDS)
         });
     }
-    register!(suite.add(&[Need::Shaders]): a_wrong_variant_is_dropped_and_the_choice_is_remembered, with_no_right_variant_nothing_runs);
+    register!(suite.add(&[]): the_cpu_matches_the_plain_forms);
+    register!(suite.add(&[Need::Shaders]): a_variant_that_is_wrong_only_at_full_size_is_dropped, a_long_autotuning_tries_only_winners, a_wrong_variant_is_dropped_and_the_choice_is_remembered, with_no_right_variant_nothing_runs);
 }
 
 /// Each kernel's name, and a function that makes it.
@@ -49,6 +52,37 @@ pub fn matches_plain_form(engine: &Engine, kernel: &dyn Kernel, seeds: Range<u64
     }
 }
 
+fn the_cpu_matches_the_plain_forms() {
+    for (name, kernel) in all_kernels() {
+        for seed in 0..2 * SEEDS {
+            let kernel = kernel();
+            let compared = Engine::cpu().compare(&Engine::plain(), &*kernel, Size::Check(seed), kernel.tolerance());
+            compared.unwrap_or_else(|error| panic!("{name}, seed {seed}: {error:#}"));
+        }
+    }
+}
+
+fn streamed(engine: &Engine, is_right: bool) -> Result<Vec<Tensor<2>>> {
+    Ok(vec![stream(engine, &engine.device().upload(vec![f32::from(is_right); STREAM_WIDTH], [1, STREAM_WIDTH]))?])
+}
+
+/// Its tiled variant is right only in a check.
+#[derive(Debug)]
+struct Racing;
+
+impl Kernel for Racing {
+    fn variants(&self, _: &Features) -> Vec<Variant> {
+        vec![Variant::of_lanes(8), Variant::new(KernelFamily::Tiled, 8, 1, 1)]
+    }
+
+    fn exercise(&self, _: &Engine, size: Size) -> Result<Exercise> {
+        Ok(Box::new(move |engine| {
+            let is_tiled = engine.choose(&Racing)?.is_some_and(|choice| choice.variant.family == KernelFamily::Tiled);
+            streamed(engine, !is_tiled || matches!(size, Size::Check(_)))
+        }))
+    }
+}
+
 /// Right on the CPU and with this many lanes, and wrong otherwise.
 #[derive(Debug)]
 struct RightWith(usize);
@@ -62,11 +96,26 @@ impl Kernel for RightWith {
         let lanes = self.0;
         Ok(Box::new(move |engine| {
             let is_right = engine.choose(&RightWith(lanes))?.is_none_or(|choice| choice.variant.lanes == lanes);
-            let source = engine
-                .device()
-                .upload(vec![f32::from(is_right); ops::bandwidth::STREAM_WIDTH], [1, ops::bandwidth::STREAM_WIDTH]);
-            Ok(vec![ops::bandwidth::stream(engine, &source)?])
+            streamed(engine, is_right)
         }))
+    }
+}
+
+/// The same kernel in another regime.
+#[derive(Debug)]
+struct Renamed(RightWith);
+
+impl Kernel for Renamed {
+    fn variants(&self, features: &Features) -> Vec<Variant> {
+        self.0.variants(features)
+    }
+
+    fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
+        self.0.exercise(engine, size)
+    }
+
+    fn name(&self) -> &'static str {
+        self.0.name()
     }
 }
 
@@ -93,4 +142,26 @@ fn with_no_right_variant_nothing_runs() {
     let cache = tempfile::tempdir().unwrap();
     let error = listening(cache.path()).0.choose(&RightWith(1)).unwrap_err();
     assert!(error.to_string().contains("no shader for RightWith(1) computes correctly"), "{error}");
+}
+
+fn a_variant_that_is_wrong_only_at_full_size_is_dropped() {
+    let engine = fixtures::gpu(|options| (options.family, options.cache_folder) = (KernelFamily::Tiled, None));
+    assert_eq!(engine.choose(&Racing).unwrap().unwrap().variant.family, KernelFamily::Direct);
+}
+
+fn a_long_autotuning_tries_only_winners() {
+    let (cache, heard) = (tempfile::tempdir().unwrap(), Arc::new(Mutex::new(String::new())));
+    let run = |tuning_seconds| {
+        let (mut info, listener) = (fixtures::gpu_info().unwrap().clone(), heard.clone());
+        info.kind = DeviceKind::Discrete;
+        let notify = Box::new(move |text: &str| listener.lock().unwrap().push_str(text));
+        let options =
+            EngineOptions { cache_folder: Some(cache.path().into()), tuning_seconds, notify, ..Default::default() };
+        let engine = Engine::new(Device::open(info).unwrap(), options);
+        for kernel in [&RightWith(64) as &dyn Kernel, &Renamed(RightWith(64))] {
+            assert_eq!(engine.choose(kernel).unwrap().unwrap().variant.lanes, 64);
+        }
+        heard.lock().unwrap().contains("Not using Renamed")
+    };
+    assert_eq!([run(0.0), run(60.0)], [false, true]);
 }

@@ -137,7 +137,7 @@ fn a_loss_that_is_not_finite_gives_no_gradient(engine: &Engine) {
 }
 
 fn shaders_and_plain_forms_agree_end_to_end(engine: &Engine) {
-    let [(loss, gradient), (plain_loss, plain_gradient)] = [engine, &Engine::cpu()].map(|engine| {
+    let [(loss, gradient), (plain_loss, plain_gradient)] = [engine, &Engine::plain()].map(|engine| {
         let model = Model::demo(engine);
         distil(
             engine,

@@ -1,6 +1,7 @@
-// Just enough of CUDA to run a lowered kernel on the CPU. Each thread of a block is a fibre that runs
-// until its next barrier, so a missing barrier shows as a wrong result every time.
+// Just enough of CUDA to run a lowered kernel on the CPU. Each thread of a block is a fibre, and each warp runs
+// alone until its next barrier, so a missing barrier shows as a wrong result every time.
 #include <math.h>
+#include <stdlib.h>
 #include <string.h>
 #include <ucontext.h>
 
@@ -14,17 +15,22 @@ static const unsigned MOST_LANES = 256, STACK_BYTES = 1 << 19;
 static struct { unsigned x; } threadIdx, blockIdx;
 static ucontext_t scheduler, fibres[MOST_LANES];
 static char stacks[MOST_LANES][STACK_BYTES];
-static bool is_done[MOST_LANES];
+static enum { AT_SHUFFLE, AT_BARRIER, DONE } states[MOST_LANES];
 static void** kernel_buffers;
 
-static void __syncthreads() { swapcontext(&fibres[threadIdx.x], &scheduler); }
+static void pause_at(decltype(AT_SHUFFLE) state) {
+    states[threadIdx.x] = state;
+    swapcontext(&fibres[threadIdx.x], &scheduler);
+}
+
+static void __syncthreads() { pause_at(AT_BARRIER); }
 
 static float __shfl_xor_sync(unsigned, float value, int distance) {
     static float offered[MOST_LANES];
     offered[threadIdx.x] = value;
-    __syncthreads();
+    pause_at(AT_SHUFFLE);
     float taken = offered[threadIdx.x ^ distance];
-    __syncthreads();
+    pause_at(AT_SHUFFLE);
     return taken;
 }
 
@@ -56,10 +62,39 @@ static void call_kernel();
 
 static void run_fibre() {
     call_kernel();
-    is_done[threadIdx.x] = true;
+    states[threadIdx.x] = DONE;
 }
 
-extern "C" void launch(void** buffers, unsigned blocks, unsigned lanes) {
+// Order 0 is ascending, 1 descending, and 2 shuffled.
+static void arrange(unsigned* items, unsigned count, unsigned order, unsigned seed) {
+    for (unsigned at = 0; at < count; at++) {
+        unsigned place = order == 2 ? rand_r(&seed) % (at + 1) : at;
+        items[at] = items[place];
+        items[place] = order == 1 ? count - 1 - at : at;
+    }
+}
+
+// Returns whether any lane stopped at a barrier.
+static bool run_warp(unsigned first, unsigned count, unsigned order, unsigned seed) {
+    unsigned turns[32];
+    arrange(turns, count, order, seed);
+    bool is_waiting = false;
+    for (auto due = AT_BARRIER; due != DONE;) {
+        auto next = DONE;
+        for (unsigned turn = 0; turn < count; turn++) {
+            threadIdx.x = first + turns[turn];
+            if (states[threadIdx.x] != due) continue;
+            swapcontext(&scheduler, &fibres[threadIdx.x]);
+            is_waiting |= states[threadIdx.x] == AT_BARRIER;
+            if (states[threadIdx.x] == AT_SHUFFLE) next = AT_SHUFFLE;
+        }
+        due = next;
+    }
+    return is_waiting;
+}
+
+// Blocks take the three orders of lanes in turn, from `first_order` on.
+extern "C" void launch(void** buffers, unsigned blocks, unsigned lanes, unsigned first_order) {
     kernel_buffers = buffers;
     for (blockIdx.x = 0; blockIdx.x < blocks; blockIdx.x++) {
         for (unsigned lane = 0; lane < lanes; lane++) {
@@ -68,17 +103,15 @@ extern "C" void launch(void** buffers, unsigned blocks, unsigned lanes) {
             fibres[lane].uc_stack.ss_size = STACK_BYTES;
             fibres[lane].uc_link = &scheduler;
             makecontext(&fibres[lane], run_fibre, 0);
-            is_done[lane] = false;
+            states[lane] = AT_BARRIER;
         }
-        for (unsigned running = lanes; running > 0;) {
-            running = 0;
-            for (unsigned turn = 0; turn < lanes; turn++) {
-                // Blocks take their lanes in opposite orders, as a race may hide in either.
-                threadIdx.x = blockIdx.x % 2 ? turn : lanes - 1 - turn;
-                if (!is_done[threadIdx.x]) {
-                    swapcontext(&scheduler, &fibres[threadIdx.x]);
-                    running++;
-                }
+        unsigned order = (first_order + blockIdx.x) % 3, warps = (lanes + 31) / 32, turns[MOST_LANES / 32];
+        for (unsigned seed = blockIdx.x << 16, is_waiting = true; is_waiting; seed++) {
+            arrange(turns, warps, order, seed);
+            is_waiting = false;
+            for (unsigned turn = 0; turn < warps; turn++) {
+                unsigned first = 32 * turns[turn];
+                is_waiting |= run_warp(first, lanes - first < 32 ? lanes - first : 32, order, seed);
             }
         }
     }
