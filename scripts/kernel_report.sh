@@ -2,7 +2,7 @@
 # What NVIDIA's and AMD's compilers make of every shader that a GPU may choose, with no GPU. It fails on a spill, or on
 # a cooperative shader without tensor-core instructions.
 #
-#     scripts/kernel_report.sh [FOLDER]
+#     scripts/kernel_report.sh [FOLDER] [PART OF A NAME]
 #
 # It needs Debian 12, lavapipe, and scripts/requirements.txt in the Python that PYTHON names. AMD's compiler, which is
 # part of Mesa's RADV, is unpacked into FOLDER.
@@ -27,4 +27,4 @@ export PATH=$PATH:$nvidia/cuda_nvcc/bin:$nvidia/cu13/bin RADV_FORCE_FAMILY=navi3
 export LD_LIBRARY_PATH=${LD_LIBRARY_PATH:+$LD_LIBRARY_PATH:}$nvidia/cuda_nvrtc/lib:$radv/usr/lib/x86_64-linux-gnu
 # A list of drivers replaces the added ones.
 [ -z "${VK_ICD_FILENAMES:-}" ] || export VK_ICD_FILENAMES=$VK_ICD_FILENAMES:$radv/icd.json
-cargo run --release --example kernel_report
+cargo run --release --example kernel_report -- "${2:-}"

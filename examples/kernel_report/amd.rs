@@ -101,7 +101,7 @@ impl Compiler {
             registers: statistic(c"VGPRs")?,
             spilled_bytes: statistic(c"Scratch size")?,
             workgroup_bytes: statistic(c"LDS size")?,
-            occupancy: statistic(c"Subgroups per SIMD")? as f64 / SUBGROUPS,
+            occupancy: (statistic(c"Subgroups per SIMD")? as f64 / SUBGROUPS).min(1.0),
             loads: (code.matches(" buffer_load_dwordx4").count(), code.matches(" buffer_load_").count()),
             tensor_instructions: code.matches("v_wmma").count(),
         })

@@ -20,6 +20,9 @@ const HEADS_OF: [&str; 2] = ["Qwen3-0.6B", "Qwen3-4B"];
 const NVIDIA: Features = Features { bf16_matmul: false, ..CUDA_FEATURES };
 const AMD: Features = Features { widest_subgroup: 64, workgroup_bytes: 64 << 10, ..NVIDIA };
 
+/// Mesa 25.0 gives each f16 of a matrix that lives through a loop a whole register.
+const MAY_SPILL: [(&str, &str); 1] = [("AMD, RDNA 3", "attention/cooperative")];
+
 /// What a compiler made of one shader.
 pub struct Resources {
     pub registers: usize,
@@ -83,7 +86,8 @@ fn report(
     features: Features,
     compile: impl Fn(&Shader) -> Result<Resources> + Sync,
 ) -> Result<Vec<String>> {
-    let shaders = shaders_for(features)?;
+    let (mut shaders, wanted) = (shaders_for(features)?, std::env::args().nth(1).unwrap_or_default());
+    shaders.retain(|(name, _)| name.contains(&wanted));
     let compiled = shaders.par_iter().map(|(name, shader)| compile(shader).with_context(|| name.clone()));
     println!("\n## {vendor}\n");
     println!(
@@ -104,7 +108,8 @@ fn report(
         println!(
             "| {name} | {registers} | {spilled_bytes} | {workgroup_bytes} | {percent:.0}% | {wide} of {loads} | {tensor_instructions} |"
         );
-        faults.extend((spilled_bytes > 0).then(|| format!("{vendor}: {name} spills")));
+        let may_spill = MAY_SPILL.iter().any(|&(who, part)| who == vendor && name.starts_with(part));
+        faults.extend((spilled_bytes > 0 && !may_spill).then(|| format!("{vendor}: {name} spills")));
         let lacks_tensor_cores = shader.name.contains("cooperative") && tensor_instructions == 0;
         faults.extend(lacks_tensor_cores.then(|| format!("{vendor}: {name} uses no tensor cores")));
     }

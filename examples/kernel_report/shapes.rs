@@ -1,4 +1,4 @@
-//! How the cooperative tiles cut Qwen3's products. Which tile wins is for a GPU's autotuner to find; this shows the
+//! How tiles cut Qwen3's products. Which tile wins is for a GPU's autotuner to find; this shows the
 //! largest that gives each of an H100's multiprocessors two workgroups, or else the one with the most.
 
 use anyhow::{Context, Result};
@@ -10,7 +10,7 @@ use uopsd::ops::linear::{Direction, Linear};
 
 const MODELS: [&str; 4] = ["Qwen3-0.6B", "Qwen3-1.7B", "Qwen3-4B", "Qwen3-8B"];
 /// Those of decode passes, and of an update.
-const ROWS: [usize; 4] = [8, 64, 256, 2048];
+const ROWS: [usize; 5] = [1, 8, 64, 256, 2048];
 const MULTIPROCESSORS: usize = 132;
 /// Qwen3-0.6B's narrowest products have only 256 of the smallest tiles at 64 rows.
 const FEWEST_AT_64_ROWS: usize = 256;
@@ -32,9 +32,10 @@ pub fn report(features: Features) -> Result<Vec<String>> {
             let workgroups = |tile: &Variant| grid(tile).into_iter().product::<usize>();
             let variants =
                 Linear::for_shape(Direction::Forward, WeightFormat::Bf16, [rows, depth, width]).variants(&features);
-            let tiles = variants.into_iter().filter(|variant| variant.family == KernelFamily::Cooperative);
+            let family = if rows == 1 { KernelFamily::Subgroup } else { KernelFamily::Cooperative };
+            let tiles = variants.into_iter().filter(|variant| variant.family == family);
             let tile = tiles.max_by_key(|tile| (workgroups(tile).min(2 * MULTIPROCESSORS), tile.rows * tile.columns));
-            let tile = tile.context("there is no cooperative variant")?;
+            let tile = tile.context("there is no such variant")?;
             let (count, [row_tiles, column_tiles]) = (workgroups(&tile), grid(&tile));
             let flops = (count * tile.rows * tile.columns) as f64 / (rows * width) as f64;
             // Most of what is loaded again comes from the GPU's cache.

@@ -15,7 +15,9 @@ var<workgroup> weights: Weights;
 
 fn mean_effect(row: u32, head: u32) -> f32 {
     var sum = 0.0;
-    for (var quad = 0u; quad < HEAD_QUADS; quad++) {
+    for (var step = 0u; step < HEAD_QUADS; step++) {
+        // In the effects' order, a compiler would keep all of dO in registers for them, and spill.
+        let quad = (step + row) % HEAD_QUADS;
         sum += dot(out[out_at(row, head) + quad], out_gradient[out_at(row, head) + quad]);
     }
     return sum;

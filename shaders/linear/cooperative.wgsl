@@ -16,7 +16,7 @@
 #set x_loads = (rows * slab_octets + lanes - 1) // lanes
 #set w_loads = (columns * slab_octets + lanes - 1) // lanes
 // As many slabs of weights are in flight as about eight loads a lane allow.
-#set ahead = 1 if rows > 64 else [[8 // w_loads, 1] | max, 4] | min
+#set ahead = 1 if rows * columns >= 64 * 64 else [[8 // w_loads, 1] | max, 4] | min
 // An octet or a quad of padding spreads the lines over memory banks.
 #set staged = [("x_tile", rows * (slab_octets + 1)), ("w_tile", (depth if transposed else columns) * (w_octets + 1))]
 #set stored = [("products", depth_parts * row_parts * tile * (columns // 4 + 1))]

@@ -145,7 +145,8 @@ fn with_no_right_variant_nothing_runs() {
 }
 
 fn a_variant_that_is_wrong_only_at_full_size_is_dropped() {
-    let engine = fixtures::gpu(|options| (options.family, options.cache_folder) = (KernelFamily::Tiled, None));
+    let engine =
+        fixtures::gpu(|options| *options = EngineOptions { family: KernelFamily::Tiled, ..Default::default() });
     assert_eq!(engine.choose(&Racing).unwrap().unwrap().variant.family, KernelFamily::Direct);
 }
 

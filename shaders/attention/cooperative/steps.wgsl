@@ -1,24 +1,19 @@
 // The statements of attention/cooperative/tiles.wgsl's steps. They are macros, as a cooperative matrix
 // cannot be passed to a function.
 
-// Declares operand `o`'s own rows, and loads them by way of the others' tile.
+// Declares operand `o`'s own rows, and loads them by way of the others' tiles. Loaded under a condition, they would
+// take twice the registers on AMD.
 #macro load_own(o, head)
-  #for k in range(head_width // tile)
-    var own{{ o }}_{{ k }}: LeftTile;
+  #for half in range(rows // 32)
+    fetch_own{{ o }}(thread.lane, own.first + {{ 32 * half }}u, {{ head }}, {{ half }}u);
   #endfor
-    for (var first = 0u; first < OWN_ROWS; first += 32u) {
-        fetch_own{{ o }}(thread.lane, own.first + first, {{ head }});
-        // These own rows are staged.
-        workgroupBarrier();
-        let line = thread.subgroup * {{ tile }}u - first;
-        if (line < 32u) {
+    // The own rows are staged.
+    workgroupBarrier();
   #for k in range(head_width // tile)
-            own{{ o }}_{{ k }} = coopLoadT<LeftTile>(&others{{ o }}[(line * OTHER_STRIDE + {{ k }}u * TILE_OCTETS) * OCTET], OTHER_STRIDE * OCTET);
+    let own{{ o }}_{{ k }} = coopLoadT<LeftTile>(&others[(thread.subgroup % 4u * {{ tile }}u * OTHER_STRIDE + {{ k }}u * TILE_OCTETS) * OCTET], OTHER_STRIDE * OCTET);
   #endfor
-        }
-        // They are read before anything overwrites them.
-        workgroupBarrier();
-    }
+    // They are read before anything overwrites them.
+    workgroupBarrier();
 #endmacro
 
 #macro declare_sums(s)
@@ -32,7 +27,7 @@
             for (var other = 0u; other < 32u; other += {{ tile }}u) {
                 var product = SumTile();
   #for k in range(head_width // tile)
-                let other{{ k }} = coopLoad<RightTile>(&others{{ o }}[(other * OTHER_STRIDE + {{ k }}u * TILE_OCTETS) * OCTET], OTHER_STRIDE * OCTET);
+                let other{{ k }} = coopLoad<RightTile>(&others[(({{ 32 * o }}u + other) * OTHER_STRIDE + {{ k }}u * TILE_OCTETS) * OCTET], OTHER_STRIDE * OCTET);
                 product = coopMultiplyAdd(own{{ o }}_{{ k }}, other{{ k }}, product);
   #endfor
                 coopStoreT(product, &products{{ o }}[(thread.subgroup * {{ tile }}u * PRODUCT_STRIDE + other / 4u) * QUAD], PRODUCT_STRIDE * QUAD);
@@ -46,7 +41,7 @@
             for (var other = 0u; other < 32u; other += {{ tile }}u) {
                 let weights = coopLoadT<LeftTile>(&weights{{ s }}[(thread.subgroup * {{ tile }}u * WEIGHT_STRIDE + other / 8u) * OCTET], WEIGHT_STRIDE * OCTET);
   #for k in range(head_width // tile)
-                let other{{ k }} = coopLoadT<RightTile>(&others{{ o }}[(other * OTHER_STRIDE + {{ k }}u * TILE_OCTETS) * OCTET], OTHER_STRIDE * OCTET);
+                let other{{ k }} = coopLoadT<RightTile>(&others[(({{ 32 * o }}u + other) * OTHER_STRIDE + {{ k }}u * TILE_OCTETS) * OCTET], OTHER_STRIDE * OCTET);
                 sums{{ s }}_{{ k }} = coopMultiplyAdd(weights, other{{ k }}, sums{{ s }}_{{ k }});
   #endfor
             }

@@ -23,9 +23,8 @@ const LANE_ROWS: u32 = {{ (4 * rows + lanes - 1) // lanes }}u;
 const ATTENTION_SCALE: f32 = 1024.0;
 const EFFECT_SCALE: f32 = 1.0 / 64.0;
 
-#set lists = namespace(staged=[], stored=[])
+#set lists = namespace(staged=[("others", 64 * (head_octets + 1))], stored=[])
 #for o in range(operands | length)
-  #set lists.staged = lists.staged + [("others" ~ o, 32 * (head_octets + 1))]
   #set lists.stored = lists.stored + ([("products" ~ o, rows * 9)] if operands[o][0] else [])
 #endfor
 #for s in range(sums | length)
@@ -57,7 +56,8 @@ fn others_of(lane: u32, first_other: u32, half: u32) -> vec4u {
 
 #for o in range(operands | length)
   #for role, buffer in [("own", operands[o][0]), ("other", operands[o][1])] if buffer
-fn fetch_{{ role }}{{ o }}(lane: u32, first_row: u32, head: u32) {
+// Fills one half of `others`.
+fn fetch_{{ role }}{{ o }}(lane: u32, first_row: u32, head: u32{{ ", half: u32" if role == "own" else "" }}) {
     #for i in range((32 * head_octets + lanes - 1) // lanes)
     let entry{{ i }} = min(lane + {{ i }}u * LANES, 32u * HEAD_OCTETS - 1u);
     let start{{ i }} = {{ "qkv_at" if buffer == "qkv" else "out_at" }}(clamped(first_row + entry{{ i }} / HEAD_OCTETS), head);
@@ -65,7 +65,7 @@ fn fetch_{{ role }}{{ o }}(lane: u32, first_row: u32, head: u32) {
     #endfor
     #for i in range((32 * head_octets + lanes - 1) // lanes)
     if (lane + {{ i }}u * LANES < 32u * HEAD_OCTETS) {
-        stage_others{{ o }}(entry{{ i }} + entry{{ i }} / HEAD_OCTETS, octet{{ i }});
+        stage_others({{ "half" if role == "own" else o ~ "u" }} * 32u * OTHER_STRIDE + entry{{ i }} + entry{{ i }} / HEAD_OCTETS, octet{{ i }});
     }
     #endfor
 }
