@@ -2,9 +2,10 @@
 
 use super::ALIGNMENT;
 use super::head::{Loss, entropy};
+use super::host::exponentials::forward_kl;
 use super::inputs::Inputs;
 use super::plain::alongside;
-use crate::device::{Features, handle_of, host_tensor, host_values};
+use crate::device::{Features, HostView, handle_of, host_tensor};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant, params};
 use anyhow::Result;
 use burn::tensor::{Tensor, activation::log_softmax};
@@ -59,7 +60,11 @@ impl Divergence {
     ) -> Result<Loss> {
         let kernel = self.kernel();
         let Some(choice) = engine.choose(&kernel)? else {
-            let loss = Loss::plain(&student, weights, |rows, student| self.plain(rows.of(&teacher), student));
+            let loss = if kernel.form == Form::Forward && !kernel.has_top_k && !engine.is_plain() {
+                self.forward_on_host(&teacher, &student, weights)
+            } else {
+                Loss::plain(&student, weights, |rows, student| self.plain(rows.of(&teacher), student))
+            };
             return Ok(Loss { top_tokens: Some(self.plain_top_tokens(&teacher)), ..loss });
         };
         let [rows, width] = student.dims();
@@ -86,6 +91,18 @@ impl Divergence {
         };
         engine.launch(choice, launch)?;
         Ok(Loss { measures, top_tokens: Some(top_tokens), gradient: student })
+    }
+
+    fn forward_on_host(&self, teacher: &Tensor<2>, student: &Tensor<2>, weights: &Tensor<2>) -> Loss {
+        let ([rows, width], cap) = (student.dims(), self.cap.unwrap_or(f32::MAX));
+        let ([teacher, student, weights], mut gradient) =
+            ([teacher, student, weights].map(HostView::of), vec![0.0; rows * width]);
+        let measures = gradient.par_chunks_mut(width).enumerate().flat_map_iter(|(row, gradient)| {
+            let logits = [&teacher, &student].map(|all| &all[row * width..][..self.vocabulary]);
+            forward_kl(logits, self.temperature, cap, weights[row], gradient).into_iter().chain([0.0])
+        });
+        let measures = host_tensor(measures.collect(), [rows, 4]);
+        Loss { measures, top_tokens: None, gradient: host_tensor(gradient, [rows, width]) }
     }
 
     /// Each row's loss, then its entropy and its plain forward KL.
@@ -131,7 +148,7 @@ impl Divergence {
             let total: f64 = logits.iter().map(|&logit| f64::from(mass(logit))).sum();
             [best.map(|(id, _)| id as f32), best.map(|(_, logit)| mass(logit) / total as f32)].concat()
         };
-        host_tensor(host_values(teacher).par_chunks(width).flat_map_iter(of_row).collect(), [rows, 8])
+        host_tensor(HostView::of(teacher).par_chunks(width).flat_map_iter(of_row).collect(), [rows, 8])
     }
 }
 

@@ -11,20 +11,50 @@ const LANES: usize = 16;
 pub fn exponentiate(values: &mut [f32]) -> [f32; 2] {
     let peak = reduced(values, f32::MIN, |left, right| if right > left { right } else { left });
     values.iter_mut().for_each(|value| *value = exp(*value - peak));
-    [peak, reduced(values, 0.0, |left, right| left + right)]
+    [peak, sum(values)]
 }
 
-pub fn log_softmax(logits: &[f32]) -> Vec<f32> {
+/// The softmax of `logits` times `scale`, and its logarithm.
+#[inline(always)]
+fn softmax(logits: &[f32], scale: f32) -> [Vec<f32>; 2] {
+    let mut logs = Vec::from_iter(logits.iter().map(|logit| logit * scale));
+    let mut shares = logs.clone();
+    let [peak, total] = exponentiate(&mut shares);
+    let (log_total, inverse) = (total.ln(), total.recip());
+    logs.iter_mut().for_each(|log| *log = *log - peak - log_total);
+    shares.iter_mut().for_each(|share| *share *= inverse);
+    [shares, logs]
+}
+
+/// One row of the default loss, as shaders/kl.wgsl defines it. Returns its loss, entropy and uncapped KL.
+pub fn forward_kl(logits: [&[f32]; 2], temperature: f32, cap: f32, weight: f32, gradient: &mut [f32]) -> [f32; 3] {
     Arch::new().dispatch(
         #[inline(always)]
         || {
-            let mut out = logits.to_vec();
-            let [peak, total] = exponentiate(&mut out);
-            let log_total = total.ln();
-            out.iter_mut().zip(logits).for_each(|(out, logit)| *out = logit - peak - log_total);
-            out
+            let [p, mut terms] = softmax(logits[0], temperature.recip());
+            let [q, mut log_q] = softmax(logits[1], temperature.recip());
+            let gradient = &mut gradient[..p.len()];
+            for ((pull, term), ((p, q), log_q)) in
+                gradient.iter_mut().zip(&mut terms).zip(p.iter().zip(&q).zip(&mut log_q))
+            {
+                *term = p * (*term - *log_q);
+                *pull = if *term > cap { *q } else { q - p };
+                *log_q *= q;
+            }
+            let (pulls, kl, scale) = (sum(gradient), sum(&terms), weight / temperature);
+            gradient.iter_mut().zip(&q).for_each(|(pull, q)| *pull = scale * (*pull - q * pulls));
+            terms.iter_mut().for_each(|term| *term = if *term > cap { cap } else { *term });
+            [sum(&terms), -sum(&log_q), kl]
         },
     )
+}
+
+pub fn log_softmax(logits: &[f32]) -> Vec<f32> {
+    let [_, logs] = Arch::new().dispatch(
+        #[inline(always)]
+        || softmax(logits, 1.0),
+    );
+    logs
 }
 
 /// `row` has gate and up side by side.
@@ -38,6 +68,11 @@ pub fn swiglu(row: &[f32], out: &mut [f32]) {
             }
         },
     );
+}
+
+#[inline(always)]
+fn sum(values: &[f32]) -> f32 {
+    reduced(values, 0.0, |left, right| left + right)
 }
 
 #[inline(always)]
