@@ -9,7 +9,7 @@ use std::process::Command;
 use std::time::Duration;
 use uopsd::core::naming::for_shell;
 use uopsd::core::run::{EvalRecord, Phase, RunFolder, RunKind, RunWriter};
-use uopsd::device::DeviceFailure;
+use uopsd::device::{DeviceFailure, watch_panics};
 use uopsd::experiment::Experiment;
 use uopsd::kernel::Engine;
 use uopsd::monitor::Monitor;
@@ -29,8 +29,7 @@ pub fn run(engine: &Engine, experiment: &Experiment, writer: RunWriter, restarts
     note(format!("Run folder: {}", writer.folder().path().display()));
     let signals = Signals::catch()?;
     if engine.device().gpu.is_some() {
-        // The runtime's panics come back as a device's failure, with their message.
-        std::panic::set_hook(Box::new(|_| ()));
+        watch_panics();
     }
 
     let monitor = monitor(engine, experiment, Some(writer), signals.interrupted.clone(), Some(output))?;

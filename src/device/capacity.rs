@@ -2,9 +2,20 @@
 
 use super::DeviceKind;
 
-pub fn of_host() -> u64 {
+fn host() -> sysinfo::System {
     let mut system = sysinfo::System::new();
     system.refresh_memory();
+    system
+}
+
+/// Free or not.
+pub fn all_of_host() -> u64 {
+    let system = host();
+    system.total_memory().min(system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory))
+}
+
+pub fn of_host() -> u64 {
+    let system = host();
     let container = system.cgroup_limits().map_or(u64::MAX, |limits| limits.total_memory.saturating_sub(limits.rss));
     system.available_memory().min(container)
 }

@@ -2,7 +2,7 @@
 
 use super::list::LARGEST_BINDING;
 use super::{DeviceInfo, DeviceKind, Features};
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use cudarc::driver::{CudaContext, result, sys};
 use uopsd_core::device_choice::Api;
 
@@ -27,19 +27,24 @@ pub fn devices() -> Vec<DeviceInfo> {
     (0..CudaContext::device_count().unwrap_or(0) as usize).filter_map(describe).collect()
 }
 
-fn describe(index: usize) -> Option<DeviceInfo> {
+fn driver_version() -> Option<i32> {
     let mut version = 0;
-    // SAFETY: the driver is loaded, and writes one integer.
-    unsafe { sys::cuDriverGetVersion(&mut version) }.result().ok()?;
-    if version < OLDEST_DRIVER {
-        return None;
-    }
+    // SAFETY: the driver is only called once it has been found, and writes one integer.
+    unsafe { sys::is_culib_present() && sys::cuDriverGetVersion(&mut version).result().is_ok() }.then_some(version)
+}
+
+fn release(version: i32) -> String {
+    format!("CUDA {}.{}", version / 1000, version % 1000 / 10)
+}
+
+fn describe(index: usize) -> Option<DeviceInfo> {
+    let version = driver_version().filter(|&version| version >= OLDEST_DRIVER)?;
     let context = CudaContext::new(index).ok()?;
     Some(DeviceInfo {
         api: Api::Cuda,
         index,
         name: context.name().ok()?,
-        driver: format!("CUDA {}.{}", version / 1000, version % 1000 / 10),
+        driver: release(version),
         kind: DeviceKind::Discrete,
         free_bytes: result::mem_get_info().ok().map(|(free, _total)| free as u64),
         features: Some(match context.compute_capability().ok()? {
@@ -58,6 +63,16 @@ pub fn check_toolkit() -> Result<()> {
         has_nvrtc,
         "NVRTC is missing: install the CUDA toolkit 12 and put its libraries on the library path, or use --device vulkan"
     );
+    let (mut major, mut minor) = (0, 0);
+    // SAFETY: NVRTC is loaded, and writes two integers.
+    unsafe { cudarc::nvrtc::sys::nvrtcVersion(&mut major, &mut minor) }.result()?;
+    let nvrtc = 1000 * major + 10 * minor;
+    if let Some(driver) = driver_version().filter(|&driver| driver < nvrtc) {
+        let [nvrtc, driver] = [nvrtc, driver].map(release);
+        bail!(
+            "the driver is for {driver}, and cannot load code from the toolkit's {nvrtc}: update the driver, install the toolkit of {driver}, or use --device vulkan"
+        );
+    }
     let toolkit = cubecl::cuda::install::cuda_path();
     ensure!(
         toolkit.is_some_and(|path| path.join("include").join("cuda_runtime.h").exists()),

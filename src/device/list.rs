@@ -176,7 +176,8 @@ impl DeviceInfo {
             label: Some("uopsd"),
             required_features: adapter.features().difference(wgpu::Features::MAPPABLE_PRIMARY_BUFFERS),
             required_limits: adapter.limits(),
-            memory_hints: wgpu::MemoryHints::MemoryUsage,
+            // With larger blocks, a buffer of just over half a block would take a whole one.
+            memory_hints: wgpu::MemoryHints::Manual { suballocated_device_memory_block_size: 4 << 20..4 << 20 },
             trace: wgpu::Trace::Off,
             // SAFETY: of these only cooperative matrices are used, and only after a check of their results.
             experimental_features: unsafe { wgpu::ExperimentalFeatures::enabled() },

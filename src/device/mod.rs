@@ -8,8 +8,9 @@ mod list;
 mod readback;
 mod table;
 
+pub use capacity::all_of_host;
 pub use cuda::{CUDA_FEATURES, check_toolkit as check_cuda_toolkit};
-pub use failure::{DeviceFailure, device_error};
+pub use failure::{DeviceFailure, device_error, watch_panics};
 pub use host::{HostView, host_tensor, host_values};
 pub use list::{DeviceInfo, DeviceKind, Features, choose, list};
 pub use readback::Readback;
@@ -82,7 +83,7 @@ impl Device {
 
     /// What is held on the device now; on the CPU, by the whole process.
     pub fn used_bytes(&self) -> Option<u64> {
-        self.gpu.as_ref().map_or_else(capacity::used_by_process, |gpu| Some(gpu.reserved_bytes()))
+        self.gpu.as_ref().map_or_else(capacity::used_by_process, |gpu| Some(gpu.driver_bytes()))
     }
 
     pub fn wait(&self) -> Result<()> {
@@ -139,7 +140,13 @@ impl Gpu {
         CubeTensor::new_contiguous(self.client.clone(), self.runtime.clone(), shape.into(), handle, dtype)
     }
 
-    /// What the runtime holds from the driver now.
+    /// What the driver has given out, with the unused parts of its blocks, where wgpu can tell.
+    pub fn driver_bytes(&self) -> u64 {
+        let report = self.wgpu.as_ref().and_then(wgpu::Device::generate_allocator_report);
+        report.map_or_else(|| self.reserved_bytes(), |report| report.total_reserved_bytes)
+    }
+
+    /// What the runtime's buffers take now.
     pub fn reserved_bytes(&self) -> u64 {
         self.client.memory_report(MemoryScope::Device).usage().bytes_reserved
     }

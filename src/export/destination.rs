@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
+use uopsd_core::run::rename;
 use uopsd_core::run::{EXPORT_MANIFEST, RunFolder};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -99,11 +100,11 @@ impl Destination {
         let failure = || format!("cannot write {}", self.path.display());
         // Renaming replaces a file, but not a folder.
         if self.is_folder && self.path.exists() {
-            fs::rename(&self.path, &old).with_context(failure)?;
+            rename(&self.path, &old).with_context(failure)?;
         }
-        fs::rename(&new, &self.path).inspect_err(|_| drop(fs::rename(&old, &self.path))).with_context(failure)?;
+        rename(&new, &self.path).inspect_err(|_| drop(rename(&old, &self.path))).with_context(failure)?;
         if let Some(modelfile) = &self.modelfile {
-            fs::rename(self.work().join("Modelfile"), modelfile).with_context(failure)?;
+            rename(&self.work().join("Modelfile"), modelfile).with_context(failure)?;
         }
         Ok(bytes)
     }

@@ -1,7 +1,7 @@
 //! Choosing a kernel's variant: the fastest on this device, among those that match the plain form on it.
 
 use super::{Constants, Engine, Program, ScratchPool, Tolerance, choices::Tuned};
-use crate::device::{DeviceKind, Features};
+use crate::device::{DeviceFailure, DeviceKind, Features};
 use anyhow::{Result, bail};
 use burn::tensor::Tensor;
 use serde::{Deserialize, Serialize};
@@ -176,9 +176,8 @@ impl Engine {
 
     /// None if none is right.
     fn fastest_among(&self, kernel: &dyn Kernel, mut contenders: Vec<Variant>) -> Result<Option<Tuned>> {
-        contenders.retain(|&variant| {
-            self.unless_it_fails(kernel, variant, self.check(kernel, variant, Size::Check(0))) == Some(true)
-        });
+        let if_right = |variant| self.check(kernel, variant, Size::Check(0)).map(|fits| fits.then_some(variant));
+        contenders = self.without_failures(kernel, contenders, if_right)?.into_iter().flatten().collect();
         if contenders.is_empty() {
             return Ok(None);
         }
@@ -186,18 +185,16 @@ impl Engine {
         for scale in PROBE_SCALES {
             size = Size::Probe(scale);
             let (mut exercise, mut pool) = (kernel.exercise(self, size)?, ScratchPool::default());
-            let mut timing_of = |variant, repeats| {
-                self.unless_it_fails(kernel, variant, self.time(kernel, variant, &mut exercise, &mut pool, repeats))
-            };
-            timings = contenders.iter().filter_map(|&variant| timing_of(variant, 1)).collect();
+            let mut timing_of = |variant, repeats| self.time(kernel, variant, &mut exercise, &mut pool, repeats);
+            timings = self.without_failures(kernel, contenders, |variant| timing_of(variant, 1))?;
             let is_long = timings.iter().all(|timing: &Timing| timing.seconds >= SHORTEST_PROBE_SECONDS);
             if is_long || scale == Size::FULL_SCALE {
                 // Short runs are repeated within one graph, as launching them one by one would time the host.
                 let repeated = |timing: Timing| match (SHORTEST_PROBE_SECONDS / timing.seconds) as usize {
-                    0 | 1 => Some(timing),
+                    0 | 1 => Ok(timing),
                     repeats => timing_of(timing.choice.variant, repeats.min(32)),
                 };
-                timings = timings.into_iter().filter_map(repeated).collect();
+                timings = timings.into_iter().map(repeated).collect::<Result<_>>()?;
                 // In turns, so that a clock that rises or a busy moment treats all alike.
                 for _ in 0..ROUNDS {
                     for timing in timings.iter_mut().filter(|timing| timing.seconds < 10.0 * SHORTEST_PROBE_SECONDS) {
@@ -214,24 +211,46 @@ impl Engine {
         let (slowdowns, ranked) =
             (slowdowns(&timings), Vec::from_iter(timings.into_iter().map(|timing| (timing.choice, timing.seconds))));
         let seconds = ranked.iter().map(|(choice, seconds)| (choice.variant.to_string(), *seconds as f32)).collect();
-        let fastest = ranked.into_iter().find(|(choice, _)| self.is_right_at(kernel, choice.variant, size));
-        Ok(fastest.map(|(choice, _)| Tuned { choice, slowdowns, seconds }))
+        for (choice, _) in ranked {
+            if !self
+                .without_failures(kernel, vec![choice.variant], |variant| self.check_at(kernel, variant, size))?
+                .is_empty()
+            {
+                return Ok(Some(Tuned { choice, slowdowns, seconds }));
+            }
+        }
+        Ok(None)
     }
 
     /// A race or a fault of the grid may show only at a large size. There the plain form would take too long, so a
     /// `Direct` variant stands in for it.
-    fn is_right_at(&self, kernel: &dyn Kernel, variant: Variant, size: Size) -> bool {
-        let direct = self.variants(kernel).into_iter().filter(|variant| variant.family == KernelFamily::Direct);
+    fn check_at(&self, kernel: &dyn Kernel, variant: Variant, size: Size) -> Result<()> {
+        let is_direct = |variant: &Variant| variant.family == KernelFamily::Direct;
         let is_sound = |&direct: &Variant| self.check(kernel, direct, Size::Check(0)).unwrap_or(false);
-        variant.family == KernelFamily::Direct
-            || direct.rev().find(is_sound).is_none_or(|direct| {
-                let checked = self.check_against(&self.forcing(kernel, direct), kernel, variant, size);
-                self.unless_it_fails(kernel, variant, checked).is_some()
-            })
+        if !is_direct(&variant)
+            && let Some(direct) = self.variants(kernel).into_iter().filter(is_direct).rfind(is_sound)
+        {
+            self.check_against(&self.forcing(kernel, direct), kernel, variant, size)?;
+        }
+        Ok(())
     }
 
-    fn unless_it_fails<T>(&self, kernel: &dyn Kernel, variant: Variant, result: Result<T>) -> Option<T> {
-        result.map_err(|error| self.notify(&format!("Not using {kernel:?}, {variant}: {error:#}"))).ok()
+    /// What `work` gives for each variant that it does not fail on. A lack of memory is no variant's fault.
+    fn without_failures<T>(
+        &self,
+        kernel: &dyn Kernel,
+        variants: Vec<Variant>,
+        mut work: impl FnMut(Variant) -> Result<T>,
+    ) -> Result<Vec<T>> {
+        let mut results = Vec::new();
+        for variant in variants {
+            match work(variant) {
+                Ok(result) => results.push(result),
+                Err(error) if error.downcast_ref().is_some_and(DeviceFailure::is_out_of_memory) => return Err(error),
+                Err(error) => self.notify(&format!("Not using {kernel:?}, {variant}: {error:#}")),
+            }
+        }
+        Ok(results)
     }
 
     fn time(

@@ -202,12 +202,14 @@ impl Monitor {
         let has_stop_file = self.writer().is_some_and(|writer| writer.folder().stop_requested());
         ensure!(!has_stop_file && !self.0.interrupted.load(Relaxed), Stopped);
         board.status.seconds_left = board.seconds_left();
-        self.publish(board)
+        self.publish(board);
+        Ok(())
     }
 
-    fn publish(&self, board: &mut Board) -> Result<()> {
+    /// A status only informs, so one that cannot be written ends nothing.
+    fn publish(&self, board: &mut Board) {
         board.last_published = Instant::now();
         (board.observe)(Event::Status(&board.status));
-        self.writer().map_or(Ok(()), |writer| writer.write_status(&board.status))
+        self.writer().and_then(|writer| writer.write_status(&board.status).ok());
     }
 }

@@ -22,7 +22,7 @@ impl Monitor {
             Err(error) => (Phase::Failed, Some(format!("{error:#}"))),
         };
         (board.status.progress, board.status.seconds_left, board.status.memory_bytes) = (1.0, None, None);
-        let published = self.publish(&mut board);
-        ending.or_else(|error| if error.is::<Stopped>() { Ok(()) } else { Err(error) }).and(published)
+        self.publish(&mut board);
+        ending.or_else(|error| if error.is::<Stopped>() { Ok(()) } else { Err(error) })
     }
 }

@@ -9,7 +9,7 @@ mod update;
 pub use sampling::{ROW_BUCKETS, SamplingLimits, SamplingLoad, SamplingPlan, row_bucket};
 pub use update::{UpdateLoad, UpdatePlan};
 
-use crate::device::{DeviceInfo, DeviceKind};
+use crate::device::{DeviceInfo, DeviceKind, all_of_host};
 use crate::model::config::ModelConfig;
 use crate::ops::cache::CacheFormat;
 use anyhow::{Result, bail};
@@ -81,6 +81,15 @@ impl Plan {
             bail!("{device} does not report its memory; give --memory")
         };
         let (planner, budget) = (Planner { config, device, is_budget_given: memory.is_some() }, budget as usize);
+        // The rest of a computer that shares its memory keeps half, if that leaves room for one problem's rollouts.
+        let half = (all_of_host() / 2) as usize;
+        if memory.is_none()
+            && device.kind != DeviceKind::Discrete
+            && let Ok(plan) = planner.plan(workload, half.min(budget))
+            && plan.sampling.resident_sequences >= workload.sampling.rollouts.min(8)
+        {
+            return Ok(plan);
+        }
         let problem = match planner.plan(workload, budget) {
             Ok(plan) => return Ok(plan),
             Err(Shortfall::Memory) => {

@@ -15,8 +15,9 @@ pub fn inject(step: usize, device: &Device, examples: &mut [Example]) -> Result<
         _ if at != step.to_string() && at != "all" => {}
         "lost" => device.provoke_loss()?,
         "out-of-memory" => device.provoke_out_of_memory()?,
+        "bug" => panic!("{VARIABLE} asked for it"),
         "nan" => examples.iter_mut().for_each(|example| example.weight = f32::NAN),
-        _ => bail!("{VARIABLE} must name lost, out-of-memory or nan"),
+        _ => bail!("{VARIABLE} must name lost, out-of-memory, bug or nan"),
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::{Arc, Mutex};
 use uopsd::core::settings::KernelFamily;
-use uopsd::device::{Device, DeviceKind, Features};
+use uopsd::device::{Device, DeviceFailure, DeviceKind, Features};
 use uopsd::kernel::{Engine, EngineOptions, Exercise, Kernel, Size, Variant};
 use uopsd::ops::bandwidth::{STREAM_WIDTH, stream};
 use uopsd::ops::{self, heads::Heads};
@@ -25,7 +25,7 @@ pub fn register(suite: &mut Suite) {
         });
     }
     register!(suite.add(&[]): the_cpu_matches_the_plain_forms);
-    register!(suite.add(&[Need::Shaders]): a_variant_that_is_wrong_only_at_full_size_is_dropped, a_long_autotuning_tries_only_winners, a_wrong_variant_is_dropped_and_the_choice_is_remembered, with_no_right_variant_nothing_runs);
+    register!(suite.add(&[Need::Shaders]): a_variant_that_is_wrong_only_at_full_size_is_dropped, a_long_autotuning_tries_only_winners, a_lack_of_memory_drops_no_variant, a_wrong_variant_is_dropped_and_the_choice_is_remembered, with_no_right_variant_nothing_runs);
 }
 
 /// Each kernel's name, and a function that makes it.
@@ -165,4 +165,20 @@ fn a_long_autotuning_tries_only_winners() {
         heard.lock().unwrap().contains("Not using Renamed")
     };
     assert_eq!([run(0.0), run(60.0)], [false, true]);
+}
+
+fn a_lack_of_memory_drops_no_variant() {
+    #[derive(Debug)]
+    struct Greedy;
+    impl Kernel for Greedy {
+        fn variants(&self, _: &Features) -> Vec<Variant> {
+            vec![Variant::of_lanes(8)]
+        }
+
+        fn exercise(&self, _: &Engine, _: Size) -> Result<Exercise> {
+            Ok(Box::new(|engine| engine.device().provoke_out_of_memory().map(|()| Vec::new())))
+        }
+    }
+    let error = fixtures::gpu(|_| ()).choose(&Greedy).unwrap_err();
+    assert!(error.downcast_ref().is_some_and(DeviceFailure::is_out_of_memory), "{error:#}");
 }

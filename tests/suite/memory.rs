@@ -15,7 +15,8 @@ use uopsd::ops::cache::CacheFormat;
 use uopsd::plan::Plan;
 
 pub fn register(suite: &mut Suite) {
-    register!(suite.add(&[]): eight_long_rollouts_fit_laptops, int8_is_taken_only_where_f16_limits_the_batch, a_tight_budget_is_kept, what_cannot_fit_is_refused_with_settings_that_do);
+    register!(suite.on_shaders: the_driver_allocates_little_more_than_the_buffers);
+    register!(suite.add(&[]): half_of_shared_memory_is_left, eight_long_rollouts_fit_laptops, int8_is_taken_only_where_f16_limits_the_batch, a_tight_budget_is_kept, what_cannot_fit_is_refused_with_settings_that_do);
     register!(suite.on_shaders: the_plan_is_what_is_allocated, activations_grow_no_faster_than_the_target);
 }
 
@@ -90,6 +91,21 @@ fn what_cannot_fit_is_refused_with_settings_that_do() {
     let plan = &json_lines(&succeeds(&mut uopsd(folder.path(), &format!("{line} {remedy}"))).0)[0];
     assert!(plan["peak_bytes"].as_u64().unwrap() <= 4 << 30);
     fails_naming(&mut uopsd(folder.path(), &format!("{line} --memory 1GiB")), "use a smaller model");
+}
+
+fn half_of_shared_memory_is_left() {
+    let line = "plan --json --model random:Qwen3-0.6B --device cpu --problems-per-step 128 --max-new-tokens 512";
+    let plan = &json_lines(&succeeds(&mut uopsd(tempfile::tempdir().unwrap().path(), line)).0)[0];
+    assert!(plan["budget_bytes"].as_u64().unwrap() <= uopsd::device::all_of_host() / 2, "{plan}");
+}
+
+fn the_driver_allocates_little_more_than_the_buffers(engine: &Engine) {
+    let gpu = engine.device().gpu.as_ref().unwrap();
+    let before = gpu.driver_bytes();
+    let _held = [37 << 20; 6].map(|bytes| gpu.allocate(bytes));
+    gpu.wait().unwrap();
+    let ratio = (gpu.driver_bytes() - before) as f64 / f64::from(6 * (37 << 20));
+    assert!((1.0..1.03).contains(&ratio), "{ratio}");
 }
 
 /// Two layers of the demo's width, with a vocabulary and a context that dwarf them.

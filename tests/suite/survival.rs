@@ -17,6 +17,7 @@ pub fn register(suite: &mut Suite) {
     register!(suite.add(&[]):
         kills_at_random_moments_change_nothing,
         an_extended_run_is_one_that_was_longer,
+        a_status_that_cannot_be_written_ends_nothing,
         a_stop_saves_the_last_step_and_a_live_run_is_locked,
         changed_inputs_are_refused_and_moved_ones_accepted,
         a_damaged_checkpoint_yields_to_an_earlier_one,
@@ -27,7 +28,7 @@ pub fn register(suite: &mut Suite) {
     );
     #[cfg(unix)]
     register!(suite.add(&[]): a_signal_stops_a_run_cleanly, a_run_under_nohup_outlives_its_terminal, a_renamed_run_goes_on_in_one_folder, a_full_disk_leaves_the_run_resumable);
-    register!(suite.add(&[Need::Shaders]): a_lost_device_costs_nothing, a_lack_of_memory_shrinks_the_plan, a_run_moves_between_devices);
+    register!(suite.add(&[Need::Shaders]): a_lost_device_costs_nothing, a_bug_is_named_and_not_retried, a_lack_of_memory_shrinks_the_plan, a_run_moves_between_devices);
 }
 
 fn open(folder: &Path, name: &str) -> RunFolder {
@@ -306,6 +307,22 @@ fn a_lost_device_costs_nothing() {
     let (_, stderr) = succeeds(uopsd(folder.path(), "resume run --steps 3").env("UOPSD_FAULT", "lost:3"));
     assert!(stderr.contains("Restarting (1 of") && !stderr.contains("panicked"), "{stderr}");
     assert_same(&open(folder.path(), "run"), &open(folder.path(), "whole"));
+}
+
+fn a_bug_is_named_and_not_retried() {
+    let (folder, flags) =
+        (tempfile::tempdir().unwrap(), format!("{SHORT} --device {} --out run", fixtures::gpu_choice()));
+    // A restart would go on with no fault, and succeed.
+    fails_naming(train(folder.path(), &flags).env("UOPSD_FAULT", "bug:1"), "uopsd has a bug at src");
+}
+
+fn a_status_that_cannot_be_written_ends_nothing() {
+    let folder = tempfile::tempdir().unwrap();
+    succeeds(&mut train(folder.path(), &format!("{SHORT} --device cpu --steps 1 --out run")));
+    fs::remove_file(folder.path().join("run/status.json")).unwrap();
+    fs::create_dir(folder.path().join("run/status.json")).unwrap();
+    succeeds(&mut uopsd(folder.path(), "resume run --steps 2"));
+    assert_eq!(open(folder.path(), "run").checkpoints().last(), Some(&2));
 }
 
 fn a_lack_of_memory_shrinks_the_plan() {

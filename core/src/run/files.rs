@@ -2,11 +2,12 @@
 
 use crate::text;
 use anyhow::{Context, Result};
+use backon::{BlockingRetryable, ExponentialBuilder};
 use regex::{Captures, Regex};
 use serde::{Serialize, de::DeserializeOwned};
 use std::fs::{self, File, OpenOptions};
 use std::io::{self, BufRead, BufReader, Seek, SeekFrom, Write};
-use std::{ops::Range, path::Path, sync::LazyLock};
+use std::{ops::Range, path::Path, sync::LazyLock, time::Duration};
 
 /// In the name of whatever is not yet whole.
 pub(super) const PARTIAL: &str = ".partial";
@@ -72,9 +73,20 @@ pub(super) fn replace_then(path: &Path, content: &[u8], settle: fn(&File) -> io:
         let mut file = File::create(&partial)?;
         file.write_all(content)?;
         settle(&file)?;
-        fs::rename(&partial, path)
+        rename(&partial, path)
     };
     write().inspect_err(|_| drop(fs::remove_file(&partial))).with_context(|| format!("cannot write {}", path.display()))
+}
+
+/// On Windows a virus scanner holds a new file for a moment, so this tries for about five seconds.
+pub fn rename(from: &Path, to: &Path) -> io::Result<()> {
+    const SHARING_VIOLATION: i32 = 32;
+    let is_held = |error: &io::Error| {
+        cfg!(windows)
+            && (error.kind() == io::ErrorKind::PermissionDenied || error.raw_os_error() == Some(SHARING_VIOLATION))
+    };
+    let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(10)).with_max_times(9);
+    (|| fs::rename(from, to)).retry(backoff).when(is_held).call()
 }
 
 pub(super) fn append(path: &Path, content: &[u8]) -> Result<File> {

@@ -13,7 +13,7 @@ mod tensorboard;
 mod writer;
 
 pub use choice::Choice;
-pub use files::{json_lines, read_lines, replace, visit_lines};
+pub use files::{json_lines, read_lines, rename, replace, visit_lines};
 pub use inputs::{Inputs, Split};
 pub use records::{EvalRecord, Manifest, Phase, RunKind, Status, StepRecord};
 pub use writer::RunWriter;

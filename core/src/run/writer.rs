@@ -1,6 +1,6 @@
 //! Writing a run folder. Whatever moment the process dies at, the folder can be read, and rewound to a checkpoint.
 
-use super::files::{PARTIAL, append, json_lines, read_lines, replace_then, sync};
+use super::files::{PARTIAL, append, json_lines, read_lines, rename, replace_then, sync};
 use super::{CHECKPOINTS, CONFIG, EVAL_VOTES, EVALS, INPUTS, LOCK, MANIFEST, METRICS, PENDING, SPLIT, STATUS, STOP};
 use super::{EvalRecord, FORMAT_VERSION, Inputs, Manifest, Round, RunFolder, RunKind, Split, Status, StepRecord};
 use super::{TENSORBOARD, VOTES, anchor::Anchor, checkpoints::write_checksums, names_in, tensorboard};
@@ -135,7 +135,7 @@ impl RunWriter {
                 fill(&partial)?;
                 write_checksums(&partial)?;
                 names_in(&partial).try_for_each(|name| sync(&partial.join(name)))?;
-                Ok(fs::rename(&partial, &whole)?)
+                Ok(rename(&partial, &whole)?)
             };
             write().inspect_err(|_| drop(remove(&partial))).with_context(|| format!("cannot write {}", whole.display()))
         })
@@ -144,7 +144,7 @@ impl RunWriter {
     pub fn remove_checkpoint(&self, step: usize) -> Result<()> {
         // It loses its name first, so that no half of it is ever listed.
         let partial = Path::new(CHECKPOINTS).join(PARTIAL);
-        self.within(|folder| Ok(fs::rename(folder.checkpoint(step), folder.path.join(&partial))?))?;
+        self.within(|folder| Ok(rename(&folder.checkpoint(step), &folder.path.join(&partial))?))?;
         remove(&self.find()?.path.join(partial))
     }
 
@@ -154,7 +154,7 @@ impl RunWriter {
             let damaged = folder.checkpoint(step);
             let mut names = (1..).map(|number| damaged.with_extension(format!("damaged-{number}")));
             let aside = names.find(|name| !name.exists()).expect("the numbers do not end");
-            fs::rename(&damaged, &aside).with_context(|| format!("cannot move {}", damaged.display()))?;
+            rename(&damaged, &aside).with_context(|| format!("cannot move {}", damaged.display()))?;
             Ok(aside)
         })
     }
