@@ -135,11 +135,13 @@ fn cooperative_tile(adapter: &wgpu::Adapter) -> Option<usize> {
     use wgpu::{CooperativeScalarType as Scalar, Features};
     let needed = Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP;
     let shapes = adapter.cooperative_matrix_properties();
+    // With subgroups of 4, lavapipe lists a shape and then refuses a device that asks for it.
     let is_offered = |side: &u32| {
-        shapes.iter().any(|shape| {
-            [shape.m_size, shape.n_size, shape.k_size] == [*side; 3]
-                && (shape.ab_type, shape.cr_type) == (Scalar::F16, Scalar::F32)
-        })
+        *side <= adapter.get_info().subgroup_max_size
+            && shapes.iter().any(|shape| {
+                [shape.m_size, shape.n_size, shape.k_size] == [*side; 3]
+                    && (shape.ab_type, shape.cr_type) == (Scalar::F16, Scalar::F32)
+            })
     };
     [16, 8].into_iter().find(is_offered).filter(|_| adapter.features().contains(needed)).map(|side| side as usize)
 }
@@ -172,9 +174,11 @@ impl DeviceInfo {
         let Some((instance, adapter)) = self.adapter.clone() else {
             return (self.api == Api::Cuda).then(|| Ok((cuda::start_runtime(self.index)?, None))).transpose();
         };
+        let mut unwanted = wgpu::Features::all_experimental_mask() | wgpu::Features::MAPPABLE_PRIMARY_BUFFERS;
+        unwanted.set(wgpu::Features::EXPERIMENTAL_COOPERATIVE_MATRIX, cooperative_tile(&adapter).is_none());
         let (device, queue) = pollster::block_on(adapter.request_device(&wgpu::DeviceDescriptor {
             label: Some("uopsd"),
-            required_features: adapter.features().difference(wgpu::Features::MAPPABLE_PRIMARY_BUFFERS),
+            required_features: adapter.features() - unwanted,
             required_limits: adapter.limits(),
             // With larger blocks, a buffer of just over half a block would take a whole one.
             memory_hints: wgpu::MemoryHints::Manual { suballocated_device_memory_block_size: 4 << 20..4 << 20 },
