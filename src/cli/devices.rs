@@ -41,7 +41,7 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
         return Ok(());
     }
     let gpus: Vec<&DeviceInfo> = all.iter().filter(|info| info.features.is_some()).collect();
-    ensure!(!gpus.is_empty(), "there is no GPU to check; the CPU runs the plain forms themselves");
+    ensure!(!gpus.is_empty(), "there is no GPU to check");
     output.heading(format!(
         "\nuopsd {} on {} {}",
         env!("CARGO_PKG_VERSION"),
