@@ -135,9 +135,11 @@ fn cooperative_tile(adapter: &wgpu::Adapter) -> Option<usize> {
     use wgpu::{CooperativeScalarType as Scalar, Features};
     let needed = Features::EXPERIMENTAL_COOPERATIVE_MATRIX | Features::SHADER_F16 | Features::SUBGROUP;
     let shapes = adapter.cooperative_matrix_properties();
-    // With subgroups of 4, lavapipe lists a shape and then refuses a device that asks for it.
+    // Lavapipe lists its shape whatever its subgroups are. With narrower ones it does not open, and with wider it crashes.
+    let info = adapter.get_info();
+    let suits_subgroups = |side: u32| info.device_type != wgpu::DeviceType::Cpu || side == info.subgroup_max_size;
     let is_offered = |side: &u32| {
-        *side <= adapter.get_info().subgroup_max_size
+        suits_subgroups(*side)
             && shapes.iter().any(|shape| {
                 [shape.m_size, shape.n_size, shape.k_size] == [*side; 3]
                     && (shape.ab_type, shape.cr_type) == (Scalar::F16, Scalar::F32)
