@@ -10,7 +10,15 @@ struct Params {
 }
 
 var<storage, read_write> ids: array<i32>;
-#include "common/source.wgsl"
+#if packed
+  #include "common/weights.wgsl"
+#else
+var<storage, read_write> source: array<vec4f>;
+
+fn load_octet(octet: u32) -> array<vec4f, 2> {
+    return array(source[2u * octet], source[2u * octet + 1u]);
+}
+#endif
 var<storage, read_write> out: array<vec4f>;
 
 @compute @workgroup_size(LANES)

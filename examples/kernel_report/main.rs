@@ -11,13 +11,13 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use uopsd::core::settings::KernelFamily;
 use uopsd::device::{self, CUDA_FEATURES, Device, DeviceKind, Features, Gpu};
-use uopsd::kernel::{Action, Dispatch, Engine, EngineOptions, Observer, Shader, Size, TooLarge};
+use uopsd::kernel::{Dispatch, Engine, EngineOptions, Observer, Shader, Size, TooLarge};
 use uopsd::model::config::ModelConfig;
 use uopsd::ops;
 
 /// The two shapes of Qwen3's heads up to 8B. No shader is specialised on any other size.
 const HEADS_OF: [&str; 2] = ["Qwen3-0.6B", "Qwen3-4B"];
-const NVIDIA: Features = Features { bf16_matmul: false, ..CUDA_FEATURES };
+const NVIDIA: Features = CUDA_FEATURES;
 const AMD: Features = Features { widest_subgroup: 64, workgroup_bytes: 64 << 10, ..NVIDIA };
 
 /// Mesa 25.0 gives each f16 of a matrix that lives through a loop a whole register.
@@ -44,7 +44,7 @@ struct Collector {
 
 impl Observer for Collector {
     fn dispatch(&self, _: &Gpu, dispatch: &Dispatch, _: &dyn Fn() -> Result<()>) -> Result<()> {
-        let Action::Shader { compiled, .. } = &dispatch.action else { return Ok(()) };
+        let compiled = &dispatch.compiled;
         let name = format!("{} | {} | {}", dispatch.name(), dispatch.variant, self.regime.lock().unwrap());
         let mut shaders = self.by_source.lock().unwrap();
         shaders.entry(compiled.shader.wgsl.clone()).or_insert((name, compiled.shader.clone()));

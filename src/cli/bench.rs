@@ -10,6 +10,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use uopsd::bench::{Bench, Sampled, Shape, Timed, peaks::Peaks, profile::KernelTime, profile::Profile, replay};
 use uopsd::core::settings::{Settings, SpeculativeTokens};
+use uopsd::device::DeviceKind;
 use uopsd::formats::source::Source;
 use uopsd::kernel::Engine;
 use uopsd::rollout::Request;
@@ -79,11 +80,11 @@ pub fn run(matches: &ArgMatches, output: Output) -> Result<()> {
     let requests = replayed.unwrap_or_else(|| vec![bench.synthetic_request()]);
     let batch: usize = requests.iter().map(|request| request.rollouts).sum();
     bench.sample(&engine, &requests, 2)?;
-    bench.update(
-        &engine,
-        if new_tokens < WARM_UP_TOKENS { shape.targets } else { 1 },
-        new_tokens.min(WARM_UP_TOKENS),
-    )?;
+    // A GPU must have tuned every shape before it is timed. A CPU would take too long over a second whole update.
+    let is_slow = [DeviceKind::Cpu, DeviceKind::Software].contains(&engine.device().info.kind);
+    let (targets, tokens) =
+        if is_slow && new_tokens >= WARM_UP_TOKENS { (1, WARM_UP_TOKENS) } else { (shape.targets, new_tokens) };
+    bench.update(&engine, targets, tokens)?;
     engine.device().release_unused()?;
     gpu.inspect(|gpu| gpu.reset_peak());
     let Sampled { prefill, decode, decode_bytes, counts } = bench.sample(&engine, &requests, new_tokens)?;

@@ -67,7 +67,6 @@ fn describe(info: &DeviceInfo, is_auto: bool, output: Output) {
     if let Some(found) = info.features {
         features.extend(found.subgroups.then(|| "subgroups".to_owned()));
         features.extend(found.cooperative_tile.map(|side| format!("{side}×{side} cooperative matrices")));
-        features.extend(found.bf16_matmul.then(|| "bf16 tensor cores".into()));
         features.push(format!("buffers up to {}", ByteSize(found.binding_bytes as u64)));
     }
     let memory = info.free_bytes.map_or("memory unknown".into(), |bytes| format!("{} free", ByteSize(bytes)));

@@ -14,7 +14,6 @@ pub const CUDA_FEATURES: Features = Features {
     narrowest_subgroup: 32,
     widest_subgroup: 32,
     cooperative_tile: Some(16),
-    bf16_matmul: true,
     workgroup_bytes: 48 << 10,
     binding_bytes: LARGEST_BINDING,
 };
@@ -49,7 +48,7 @@ fn describe(index: usize) -> Option<DeviceInfo> {
         free_bytes: result::mem_get_info().ok().map(|(free, _total)| free as u64),
         features: Some(match context.compute_capability().ok()? {
             (8.., _) => CUDA_FEATURES,
-            _ => Features { bf16_matmul: false, cooperative_tile: None, ..CUDA_FEATURES },
+            _ => Features { cooperative_tile: None, ..CUDA_FEATURES },
         }),
         adapter: None,
     })

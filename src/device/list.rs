@@ -29,8 +29,6 @@ pub struct Features {
     pub widest_subgroup: usize,
     /// The side of a cooperative matrix with f16 inputs and f32 sums.
     pub cooperative_tile: Option<usize>,
-    /// Whether Burn has a tensor-core matmul for bf16.
-    pub bf16_matmul: bool,
     pub workgroup_bytes: usize,
     /// The largest buffer that a shader can bind.
     pub binding_bytes: usize,
@@ -115,7 +113,6 @@ fn describe(api: Api, index: usize, instance: &wgpu::Instance, adapter: wgpu::Ad
         narrowest_subgroup: info.subgroup_min_size as usize,
         widest_subgroup: info.subgroup_max_size as usize,
         cooperative_tile: cooperative_tile(&adapter),
-        bf16_matmul: false,
         workgroup_bytes: limits.max_compute_workgroup_storage_size as usize,
         binding_bytes: (binding_bytes as usize).min(LARGEST_BINDING),
     };

@@ -133,11 +133,14 @@ impl Gpu {
 
     /// A buffer of f32 as a row-major Burn tensor.
     pub fn tensor(&self, handle: Handle, shape: [usize; 2]) -> Tensor<2> {
-        Tensor::from_primitive::<CubeBackend>(self.view(handle, shape, DType::F32))
-    }
-
-    pub fn view(&self, handle: Handle, shape: [usize; 2], dtype: DType) -> CubeTensor {
-        CubeTensor::new_contiguous(self.client.clone(), self.runtime.clone(), shape.into(), handle, dtype)
+        let (client, runtime) = (self.client.clone(), self.runtime.clone());
+        Tensor::from_primitive::<CubeBackend>(CubeTensor::new_contiguous(
+            client,
+            runtime,
+            shape.into(),
+            handle,
+            DType::F32,
+        ))
     }
 
     /// What the driver has given out, with the unused parts of its blocks, where wgpu can tell.

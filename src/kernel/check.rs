@@ -24,7 +24,7 @@ impl Engine {
         size: Size,
     ) -> Result<bool> {
         let mut tolerance = kernel.tolerance();
-        if [KernelFamily::Cooperative, KernelFamily::Library].contains(&variant.family) {
+        if variant.family == KernelFamily::Cooperative {
             tolerance.relative = 1e-2;
         }
         match self.forcing(kernel, variant).compare(oracle, kernel, size, tolerance) {

@@ -1,6 +1,6 @@
 //! What autotuning has found on a device, remembered for its driver and these shaders.
 
-use super::{Choice, Variant, compose::TEMPLATES};
+use super::{Choice, Kernel, Variant, compose::TEMPLATES};
 use crate::device::DeviceInfo;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
@@ -81,8 +81,11 @@ impl Choices {
         slowdowns.len() >= HOPELESS_KERNELS && slowdowns.iter().all(|&slowdown| slowdown >= HOPELESS_SLOWDOWN)
     }
 
-    pub fn has_won(&self, variant: Variant) -> bool {
-        self.known.by_kernel.values().any(|tuned| tuned.choice.variant == variant)
+    /// In any regime of `kernel`.
+    pub fn has_won(&self, kernel: &dyn Kernel, variant: Variant) -> bool {
+        let op_of = |key: &str| String::from_iter(key.chars().take_while(char::is_ascii_alphanumeric));
+        let op = op_of(&format!("{kernel:?}"));
+        self.known.by_kernel.iter().any(|(key, tuned)| op_of(key) == op && tuned.choice.variant == variant)
     }
 
     /// For this run alone.

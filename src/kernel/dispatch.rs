@@ -2,11 +2,7 @@
 
 use super::{Shader, Variant, cuda};
 use crate::device::Gpu;
-use anyhow::{Result, anyhow};
-use burn::backend::TensorMetadata;
-use burn::tensor::DType;
-use burn_cubecl::kernel::matmul::{MatmulStrategy, matmul};
-use burn_cubecl::tensor::CubeTensor;
+use anyhow::Result;
 use cubecl::ir::{UIntKind, metadata::Info};
 use cubecl::prelude::*;
 use cubecl::server::{BufferBinding, Handle, KernelArguments, MetadataBindingInfo};
@@ -18,7 +14,10 @@ use uopsd_core::device_choice::Api;
 /// A launch, or the part of one that fits a submission.
 #[derive(Clone)]
 pub struct Dispatch {
-    pub action: Action,
+    pub compiled: Compiled,
+    pub groups: u32,
+    pub bindings: Vec<BufferBinding>,
+    pub params: Vec<u32>,
     /// Empty once it is recorded, so that a recording sees when a buffer is free.
     pub buffers: Vec<Handle>,
     pub variant: Variant,
@@ -28,51 +27,18 @@ pub struct Dispatch {
     pub seconds: f64,
 }
 
-#[derive(Clone)]
-pub enum Action {
-    Shader { compiled: Compiled, groups: u32, bindings: Vec<BufferBinding>, params: Vec<u32> },
-    Product(Box<Product>),
-}
-
-/// Two bf16 matrices, multiplied into f32 by Burn's tensor-core matmul.
-#[derive(Clone)]
-pub struct Product {
-    pub left: CubeTensor,
-    pub right: CubeTensor,
-    pub out: CubeTensor,
-}
-
-impl Product {
-    pub(super) fn flops(&self) -> usize {
-        2 * self.left.shape().num_elements() * self.out.shape()[1]
-    }
-}
-
 impl Dispatch {
     pub fn name(&self) -> &'static str {
-        match &self.action {
-            Action::Shader { compiled, .. } => compiled.shader.name,
-            Action::Product(_) => "Burn's matmul",
-        }
+        self.compiled.shader.name
     }
 
-    pub(super) fn enqueue(&self, gpu: &Gpu) -> Result<()> {
-        match &self.action {
-            Action::Shader { compiled, groups, bindings, params } => {
-                let words =
-                    params.chunks(2).map(|pair| pair.iter().rev().fold(0, |word, &half| word << 32 | u64::from(half)));
-                // Custom information reaches a kernel as one more buffer, on CUDA too.
-                let info = MetadataBindingInfo::custom(words.collect());
-                let arguments = KernelArguments::new().with_buffers(bindings.clone()).with_info(info);
-                gpu.client.launch(Box::new(compiled.clone()), CubeCount::Static(*groups, 1, 1), arguments);
-                Ok(())
-            }
-            Action::Product(product) => {
-                let Product { left, right, out } = &**product;
-                let done = matmul(left.clone(), right.clone(), Some(out.clone()), MatmulStrategy::Cube, DType::F32);
-                done.map(drop).map_err(|error| anyhow!("Burn's matmul failed: {error:?}"))
-            }
-        }
+    pub(super) fn enqueue(&self, gpu: &Gpu) {
+        let words =
+            self.params.chunks(2).map(|pair| pair.iter().rev().fold(0, |word, &half| word << 32 | u64::from(half)));
+        // Custom information reaches a kernel as one more buffer, on CUDA too.
+        let info = MetadataBindingInfo::custom(words.collect());
+        let arguments = KernelArguments::new().with_buffers(self.bindings.clone()).with_info(info);
+        gpu.client.launch(Box::new(self.compiled.clone()), CubeCount::Static(self.groups, 1, 1), arguments);
     }
 }
 

@@ -1,7 +1,7 @@
 //! The engine launches shaders on Burn's stream, in submissions short enough for a driver's watchdog.
 
 use super::choices::{Choices, SavedChoices, default_cache_folder};
-use super::dispatch::{Action, Compiled, Product};
+use super::dispatch::Compiled;
 use super::program::Recording;
 use super::{Choice, Constants, Dispatch, Params, Program, ScratchPool, Shader, Variant};
 use crate::device::{Device, Gpu, device_error};
@@ -238,12 +238,10 @@ impl Engine {
             let groups = most_groups.min(launch.groups - first_group);
             let share = groups as f64 / launch.groups as f64;
             self.issue(Dispatch {
-                action: Action::Shader {
-                    compiled: compiled.clone(),
-                    groups: groups as u32,
-                    bindings: launch.buffers.iter().cloned().map(Handle::binding).collect(),
-                    params: [&[first_group as u32], &params[..]].concat(),
-                },
+                compiled: compiled.clone(),
+                groups: groups as u32,
+                bindings: launch.buffers.iter().cloned().map(Handle::binding).collect(),
+                params: [&[first_group as u32], &params[..]].concat(),
                 buffers: launch.buffers.clone(),
                 variant: choice.variant,
                 flops: share * launch.flops as f64,
@@ -254,14 +252,6 @@ impl Engine {
         Ok(())
     }
 
-    pub fn multiply(&self, choice: Choice, product: Product) -> Result<()> {
-        let buffers: Vec<Handle> =
-            [&product.left, &product.right, &product.out].map(|tensor| tensor.handle.clone()).into();
-        let (flops, bytes) = (product.flops() as f64, buffers.iter().map(Handle::size).sum::<u64>() as f64);
-        let (action, seconds) = (Action::Product(Box::new(product)), (flops + bytes) * choice.seconds_per_work);
-        self.issue(Dispatch { action, buffers, variant: choice.variant, flops, bytes, seconds })
-    }
-
     fn issue(&self, dispatch: Dispatch) -> Result<()> {
         let Some(recording) = &self.recording else { return self.dispatch(&dispatch) };
         recording.lock().unwrap().add(dispatch);
@@ -270,7 +260,10 @@ impl Engine {
 
     pub(super) fn dispatch(&self, dispatch: &Dispatch) -> Result<()> {
         self.make_room(dispatch.seconds)?;
-        let run = || dispatch.enqueue(self.gpu());
+        let run = || {
+            dispatch.enqueue(self.gpu());
+            Ok(())
+        };
         self.observer.as_ref().map_or_else(run, |observer| observer.dispatch(self.gpu(), dispatch, &run))
     }
 

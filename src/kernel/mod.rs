@@ -13,7 +13,7 @@ mod tune;
 pub use check::Tolerance;
 pub use choices::SavedChoices;
 pub use compose::{Constants, Shader};
-pub use dispatch::{Action, Dispatch, Product};
+pub use dispatch::Dispatch;
 pub use engine::{Engine, EngineOptions, Launch, Observer, TooLarge, Tuning};
 pub(crate) use params::params;
 pub use params::{Param, Params};

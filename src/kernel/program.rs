@@ -99,9 +99,8 @@ impl Program {
             gpu.client.graph_prepare().map_err(device_error)?;
             part.iter().try_for_each(|dispatch| engine.dispatch(dispatch))?;
             gpu.client.start_capture().map_err(device_error)?;
-            let enqueued = part.iter().try_for_each(|dispatch| dispatch.enqueue(gpu));
-            let graph = gpu.client.stop_capture().map_err(device_error);
-            self.graphs.push((enqueued.and(graph)?, seconds));
+            part.iter().for_each(|dispatch| dispatch.enqueue(gpu));
+            self.graphs.push((gpu.client.stop_capture().map_err(device_error)?, seconds));
         }
         Ok(())
     }

@@ -81,7 +81,6 @@ impl Variant {
         match self.family {
             KernelFamily::Subgroup => features.subgroups,
             KernelFamily::Cooperative => features.cooperative_tile.is_some(),
-            KernelFamily::Library => features.bf16_matmul,
             _ => true,
         }
     }
@@ -162,7 +161,7 @@ impl Engine {
         let (wanted, mut fallbacks): (Vec<_>, Vec<_>) = self.variants(kernel).into_iter().partition(is_wanted);
         fallbacks.retain(|variant| variant.family == KernelFamily::Direct);
         let mut winners = wanted.clone();
-        winners.retain(|&variant| is_hurried && self.shared.choices.lock().unwrap().has_won(variant));
+        winners.retain(|&variant| is_hurried && self.shared.choices.lock().unwrap().has_won(kernel, variant));
         for variants in [winners, wanted, fallbacks] {
             if let Some(tuned) = self.fastest_among(kernel, variants)? {
                 return Ok(tuned);

@@ -3,7 +3,7 @@
 use super::activate::Halves;
 use super::heads::{Heads, Position};
 use super::inputs::Inputs;
-use super::narrow::Narrowing;
+use super::narrow::narrow;
 use super::plain::{Rows, alongside, gradient_through, joined};
 use crate::device::{Features, Table, handle_of, host_tensor};
 use crate::kernel::{Choice, Engine, Exercise, Kernel, Launch, Size, Tolerance, Variant, params};
@@ -79,11 +79,7 @@ pub fn attention_backward(
 
 /// Cooperative matrices take it as f16, as the KV cache holds it.
 fn as_taken(engine: &Engine, choice: Choice, qkv: &Tensor<2>) -> Result<Handle> {
-    if choice.variant.family != Cooperative {
-        return Ok(handle_of(qkv));
-    }
-    let (source, shape) = (vec![handle_of(qkv)], qkv.dims());
-    Narrowing { source, is_weight: false, shape, stride: shape[1], offset: 0, to_f16: true }.launch(engine, choice)
+    if choice.variant.family == Cooperative { narrow(engine, choice, qkv) } else { Ok(handle_of(qkv)) }
 }
 
 fn sequences(positions: &Table<Position>) -> Vec<Rows> {

@@ -4,14 +4,13 @@ use super::ALIGNMENT;
 use super::activate::{Halves, Operand};
 use super::host::product::{Adapter, add_product};
 use super::inputs::Inputs;
-use super::library_product::Block;
 use super::weight::{Weight, packed_bytes};
 use crate::device::{Features, HostView, handle_of, host_tensor, host_values};
 use crate::kernel::{Engine, Exercise, Kernel, Launch, Size, Variant, params};
 use anyhow::Result;
 use burn::tensor::Tensor;
 use std::ops::Range;
-use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Library, Subgroup, Tiled};
+use uopsd_core::settings::KernelFamily::{Cooperative, Direct, Subgroup, Tiled};
 use uopsd_core::settings::WeightFormat;
 
 /// Row counts that are tuned separately. The last stands for all larger ones, and gradients have only the last two.
@@ -93,7 +92,6 @@ pub fn linear(
     let variant = choice.variant;
     let shader = match variant.family {
         Direct => "linear/direct",
-        Library => "linear/after_library",
         Cooperative => "linear/cooperative",
         _ if variant.rows <= 8 => "linear/few_rows",
         _ => "linear/tiled",
@@ -115,19 +113,12 @@ pub fn linear(
         let (low, factor) = adapter.unwrap_or((x, x));
         let mut others = Vec::from([low, factor, addend.unwrap_or(x), &out].map(handle_of));
         others.extend(halves.iter().map(|halves| halves.row_scales.clone()));
-        let (sources, work_depth) = if variant.family == Library {
-            let block =
-                Block { x, x_offset, shape: [rows, shard_depth, columns], shard, format: weight.format, direction };
-            (vec![block.multiply(engine, choice)?], 0)
-        } else {
-            let x = halves.as_ref().map_or_else(|| handle_of(x), |halves| halves.entries.clone());
-            ([&[x], &shard.buffers[..]].concat(), shard_depth)
-        };
+        let source = halves.as_ref().map_or_else(|| handle_of(x), |halves| halves.entries.clone());
         let launch = Launch {
             shader,
             constants: vec![("transposed", is_backward.into()), ("int8", (weight.format == WeightFormat::Int8).into())],
             groups: rows.div_ceil(variant.rows) * columns.div_ceil(variant.columns),
-            buffers: [&sources[..], &others].concat(),
+            buffers: [&[source], &shard.buffers[..], &others].concat(),
             params: params! {
                 rows,
                 depth: shard_depth,
@@ -143,9 +134,9 @@ pub fn linear(
                 second_projection: blocks.starts[0] / 4,
                 third_projection: blocks.starts[1] / 4,
             },
-            flops: 2 * rows * (work_depth + rank) * columns,
-            bytes: packed_bytes(work_depth * columns, weight.format)
-                + 4 * (rows * (work_depth + columns) + rank * columns),
+            flops: 2 * rows * (shard_depth + rank) * columns,
+            bytes: packed_bytes(shard_depth * columns, weight.format)
+                + 4 * (rows * (shard_depth + columns) + rank * columns),
         };
         engine.launch(choice, launch)?;
     }
@@ -229,7 +220,6 @@ impl Kernel for Linear {
         let rows = self.rows.min(64);
         let direct_lanes = if rows <= 8 { 32 } else { 64 };
         let mut variants = vec![Variant::new(Direct, direct_lanes, rows, 4 * direct_lanes)];
-        variants.extend((self.rows > 128).then_some(Variant::new(Library, 64, 8, 256)));
         if rows <= 8 {
             variants.extend([Variant::new(Tiled, 32, rows, 4), Variant::new(Subgroup, 64, rows, 8)]);
         } else {

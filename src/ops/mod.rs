@@ -15,7 +15,6 @@ pub mod heads;
 mod host;
 mod inputs;
 pub mod kl;
-mod library_product;
 pub mod likelihood;
 pub mod linear;
 mod narrow;

@@ -14,7 +14,7 @@ use uopsd_core::settings::WeightFormat;
 /// Entries of a row that share one int8 scale.
 pub(super) const INT8_GROUP: usize = 32;
 /// Also bounds the host memory that loading takes.
-pub const LARGEST_SHARD_BYTES: usize = 128 << 20;
+const LARGEST_SHARD_BYTES: usize = 128 << 20;
 
 /// The backward product loops over a shard's rows, and Mesa 22 silently ends a shader after 65,535 iterations.
 const MOST_SHARD_ROWS: usize = 1 << 16;

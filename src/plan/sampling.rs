@@ -12,8 +12,6 @@ const MOST_PREFILL_ROWS: usize = 1024;
 const FEWEST_PREFILL_ROWS: usize = 16;
 /// What a preempted sequence may prefill at a time, where the prompts alone would need less.
 const RESUMING_ROWS: usize = 256;
-/// Above this many rows, the head's product may be Burn's, which needs staging.
-const MOST_UNSTAGED_ROWS: usize = 128;
 /// Most rollouts end early, so this many may run for each that has room to reach the limit.
 const SEQUENCES_PER_RESIDENT: usize = 8;
 /// Room after a rollout's limit for a closing cue and its answer.
@@ -105,8 +103,7 @@ impl SamplingLoad {
             let decode_rows =
                 ROW_BUCKETS.into_iter().rfind(|&rows| rows <= wanted_rows && is_bindable(rows, sizes.logits));
             let decode_rows = decode_rows.ok_or(Shortfall::Binding { tokens: longest })?;
-            let staging = sizes.staging + usize::from(decode_rows > MOST_UNSTAGED_ROWS) * sizes.head_staging;
-            let decode = decode_rows * (sizes.passing() + sizes.logits + staging) + partials(decode_rows);
+            let decode = decode_rows * (sizes.passing() + sizes.logits + sizes.staging) + partials(decode_rows);
             let activation_bytes = decode + prefill_rows * (sizes.passing() + sizes.staging) + partials(prefill_rows);
 
             let least_pages = load.pages_for(sequences.div_ceil(SEQUENCES_PER_RESIDENT)).min(bindable_pages);

@@ -7,7 +7,7 @@ use crate::model::layer::LayerCosts;
 use crate::model::layout::{Axis, Stack};
 use crate::ops::cache::CacheFormat;
 use crate::ops::heads::{Heads, PAGE};
-use crate::ops::weight::{LARGEST_SHARD_BYTES, packed_bytes};
+use crate::ops::weight::packed_bytes;
 use std::collections::BTreeSet;
 use uopsd_core::settings::WeightFormat;
 
@@ -34,7 +34,7 @@ pub struct Sizes {
     /// The widest tensor outside the MLP, which can take its rows in chunks.
     pub widest: usize,
     pub logits: usize,
-    /// For tensor cores: one layer's rounded inputs and, from Burn's matmul, its unfinished products; and the head's.
+    /// For tensor cores: one layer's inputs in f16, and the head's gradient.
     pub staging: usize,
     pub head_staging: usize,
 }
@@ -45,20 +45,17 @@ impl Sizes {
         let [hidden, vocabulary] = [config.hidden, config.vocabulary].map(|size| Axis::flat(size).padded());
         let layer = LayerCosts::of(config, rank);
         let entries = if config.tied_head { 1 } else { 2 } * vocabulary * hidden + config.layers * layer.padded_entries;
-        // Buffers are reused at their exact size, so staging takes one of each size: bf16 in, f32 out.
-        let is_staged = usize::from(device.features.is_some_and(|features| features.bf16_matmul));
+        // Buffers are reused at their exact size, so staging takes one of each size.
         let has_tensor_cores = device.features.is_some_and(|features| features.cooperative_tile.is_some());
         let is_halved = usize::from(has_tensor_cores && device.kind != DeviceKind::Software);
-        let staged_bytes = (6 * is_staged).max(2 * is_halved);
+        let staged_bytes = 2 * is_halved;
         let widths: BTreeSet<usize> = stacks.iter().flat_map(Stack::shape).collect();
-        let widened =
-            is_staged * usize::from(format == WeightFormat::Int8) * 2 * (layer.padded_entries + LARGEST_SHARD_BYTES);
 
         Self {
             layers: config.layers,
             heads,
             binding: device.binding_bytes(),
-            weights: packed_bytes(entries, format) + widened + config.layers * layer.norm_bytes + 4 * hidden,
+            weights: packed_bytes(entries, format) + config.layers * layer.norm_bytes + 4 * hidden,
             adapter: config.layers * layer.adapter_bytes,
             factors: factors_of(config, rank).iter().map(|factor| 4 * factor.shape[0] * factor.shape[1]).sum(),
             context: config.context,

@@ -83,7 +83,7 @@ impl Kernel for Racing {
     }
 }
 
-/// Right on the CPU and with this many lanes, and wrong otherwise.
+/// Right on the CPU and with at least this many lanes, and wrong otherwise.
 #[derive(Debug)]
 struct RightWith(usize);
 
@@ -95,27 +95,9 @@ impl Kernel for RightWith {
     fn exercise(&self, _: &Engine, _: Size) -> Result<Exercise> {
         let lanes = self.0;
         Ok(Box::new(move |engine| {
-            let is_right = engine.choose(&RightWith(lanes))?.is_none_or(|choice| choice.variant.lanes == lanes);
+            let is_right = engine.choose(&RightWith(lanes))?.is_none_or(|choice| choice.variant.lanes >= lanes);
             streamed(engine, is_right)
         }))
-    }
-}
-
-/// The same kernel in another regime.
-#[derive(Debug)]
-struct Renamed(RightWith);
-
-impl Kernel for Renamed {
-    fn variants(&self, features: &Features) -> Vec<Variant> {
-        self.0.variants(features)
-    }
-
-    fn exercise(&self, engine: &Engine, size: Size) -> Result<Exercise> {
-        self.0.exercise(engine, size)
-    }
-
-    fn name(&self) -> &'static str {
-        self.0.name()
     }
 }
 
@@ -140,8 +122,8 @@ fn a_wrong_variant_is_dropped_and_the_choice_is_remembered() {
 
 fn with_no_right_variant_nothing_runs() {
     let cache = tempfile::tempdir().unwrap();
-    let error = listening(cache.path()).0.choose(&RightWith(1)).unwrap_err();
-    assert!(error.to_string().contains("no shader for RightWith(1) computes correctly"), "{error}");
+    let error = listening(cache.path()).0.choose(&RightWith(65)).unwrap_err();
+    assert!(error.to_string().contains("no shader for RightWith(65) computes correctly"), "{error}");
 }
 
 fn a_variant_that_is_wrong_only_at_full_size_is_dropped() {
@@ -159,10 +141,10 @@ fn a_long_autotuning_tries_only_winners() {
         let options =
             EngineOptions { cache_folder: Some(cache.path().into()), tuning_seconds, notify, ..Default::default() };
         let engine = Engine::new(Device::open(info).unwrap(), options);
-        for kernel in [&RightWith(64) as &dyn Kernel, &Renamed(RightWith(64))] {
+        for kernel in [&RightWith(64), &RightWith(63)] {
             assert_eq!(engine.choose(kernel).unwrap().unwrap().variant.lanes, 64);
         }
-        heard.lock().unwrap().contains("Not using Renamed")
+        heard.lock().unwrap().contains("Not using RightWith(63)")
     };
     assert_eq!([run(0.0), run(60.0)], [false, true]);
 }

@@ -22,7 +22,7 @@ pub fn register(suite: &mut Suite) {
 
 /// With memory to spare, and the smallest bindings that WebGPU allows unless it is a CUDA device.
 fn large_gpu(api: Api) -> DeviceInfo {
-    let small = Features { bf16_matmul: false, binding_bytes: 128 << 20, ..CUDA_FEATURES };
+    let small = Features { binding_bytes: 128 << 20, ..CUDA_FEATURES };
     let mut info = Device::cpu().info;
     (info.api, info.kind, info.free_bytes) = (api, DeviceKind::Discrete, Some(80 << 30));
     info.features = Some(if api == Api::Cuda { CUDA_FEATURES } else { small });
@@ -84,13 +84,13 @@ fn a_tight_budget_is_kept() {
 fn what_cannot_fit_is_refused_with_settings_that_do() {
     let (folder, line) = (
         tempfile::tempdir().unwrap(),
-        "plan --json --model random:Qwen3-0.6B --device cpu --max-new-tokens 8192 --memory 4GiB",
+        "plan --json --model random:Qwen3-0.6B --device cpu --max-new-tokens 8192 --memory 3GiB",
     );
     let refusal = String::from_utf8(uopsd(folder.path(), line).output().unwrap().stderr).unwrap();
     let remedy = refusal.split_once("it would fit with ").expect(&refusal).1;
     let plan = &json_lines(&succeeds(&mut uopsd(folder.path(), &format!("{line} {remedy}"))).0)[0];
-    assert!(plan["peak_bytes"].as_u64().unwrap() <= 4 << 30);
-    fails_naming(&mut uopsd(folder.path(), &format!("{line} --memory 1GiB")), "use a smaller model");
+    assert!(plan["peak_bytes"].as_u64().unwrap() <= 3 << 30);
+    fails_naming(&mut uopsd(folder.path(), &format!("{line} --memory 512MiB")), "use a smaller model");
 }
 
 fn half_of_shared_memory_is_left() {

@@ -9,7 +9,7 @@ use uopsd::core::random::{self, Purpose};
 use uopsd::core::settings::SpeculativeTokens::{Auto, UpTo};
 use uopsd::core::settings::{KernelFamily, WeightFormat};
 use uopsd::device::Gpu;
-use uopsd::kernel::{Action, Dispatch, Engine, Observer};
+use uopsd::kernel::{Dispatch, Engine, Observer};
 use uopsd::model::lora::Lora;
 use uopsd::ops::cache::CacheFormat;
 use uopsd::ops::draw::{Draws, Pick};
@@ -244,7 +244,7 @@ impl Observer for Log {
         if submissions.is_empty() {
             submissions.push(Vec::new());
         }
-        let groups = if let Action::Shader { groups, .. } = dispatch.action { groups } else { 1 };
+        let groups = dispatch.groups;
         submissions.last_mut().unwrap().push((dispatch.name(), dispatch.seconds, groups));
         run()
     }

@@ -8,10 +8,10 @@ use std::collections::HashSet;
 use std::sync::{Arc, Mutex};
 use uopsd::core::settings::KernelFamily;
 use uopsd::device::{CUDA_FEATURES, Features, Gpu};
-use uopsd::kernel::{Action, Dispatch, Observer, Shader, Size, TooLarge};
+use uopsd::kernel::{Dispatch, Observer, Shader, Size, TooLarge};
 
 pub fn register(suite: &mut Suite) {
-    let nvidia = Features { bf16_matmul: false, ..CUDA_FEATURES };
+    let nvidia = Features { ..CUDA_FEATURES };
     let apple = Features {
         cooperative_tile: Some(8),
         narrowest_subgroup: 4,
@@ -44,7 +44,7 @@ struct Translator(Mutex<HashSet<String>>);
 
 impl Observer for Translator {
     fn dispatch(&self, _: &Gpu, dispatch: &Dispatch, _: &dyn Fn() -> Result<()>) -> Result<()> {
-        let Action::Shader { compiled, groups, bindings, .. } = &dispatch.action else { unreachable!() };
+        let Dispatch { compiled, groups, bindings, .. } = dispatch;
         if !self.0.lock().unwrap().insert(compiled.shader.wgsl.clone()) {
             return Ok(());
         }

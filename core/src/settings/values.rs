@@ -107,8 +107,10 @@ pub enum KernelFamily {
     Direct,
     Tiled,
     Subgroup,
+    // Stored runs may name `library`, which was CUDA's way to the tensor cores.
+    #[serde(alias = "library")]
+    #[value(alias = "library")]
     Cooperative,
-    Library,
 }
 
 /// A number of bytes, written with its unit.

@@ -1,21 +1,18 @@
 //! Every variant that a CUDA device is offered, with no CUDA device: lowered, compiled by NVRTC, and then compiled
-//! by g++ and run on the CPU against the plain form. Burn's matmul is stood in for by a loop over the same views.
+//! by g++ and run on the CPU against the plain form.
 
 use crate::kernels::{all_kernels, matches_plain_form};
 use crate::{Need, Suite, fixtures, register};
 use anyhow::{Result, anyhow, ensure};
-use burn::backend::TensorMetadata;
-use burn_cubecl::tensor::CubeTensor;
 use cubecl::{bytes::Bytes, server::Handle};
 use cudarc::nvrtc::{CompileOptions, compile_ptx_with_opts};
-use half::bf16;
 use libloading::Library;
 use std::collections::HashMap;
 use std::process::Command;
 use std::sync::{Arc, LazyLock, Mutex};
 use uopsd::core::settings::{KernelFamily, WeightFormat};
 use uopsd::device::{CUDA_FEATURES, Gpu};
-use uopsd::kernel::{Action, Dispatch, Engine, Observer, Product, Shader, Size, cuda};
+use uopsd::kernel::{Dispatch, Engine, Observer, Shader, Size, cuda};
 use uopsd::ops::linear::{Direction, Linear};
 use xxhash_rust::xxh3::xxh3_64;
 
@@ -58,12 +55,7 @@ struct OnHost {
 
 impl Observer for OnHost {
     fn dispatch(&self, gpu: &Gpu, dispatch: &Dispatch, _: &dyn Fn() -> Result<()>) -> Result<()> {
-        match &dispatch.action {
-            Action::Shader { compiled, groups, params, .. } => {
-                self.run(gpu, &compiled.shader, *groups, &dispatch.buffers, params.clone())
-            }
-            Action::Product(product) => multiply(gpu, product),
-        }
+        self.run(gpu, &dispatch.compiled.shader, dispatch.groups, &dispatch.buffers, dispatch.params.clone())
     }
 }
 
@@ -133,18 +125,4 @@ fn load(source: &str, buffers: usize) -> Result<Library> {
     std::fs::copy(&kept, folder.path().join("copy.so"))?;
     // SAFETY: the library has no initialisers.
     Ok(unsafe { Library::new(folder.path().join("copy.so")) }?)
-}
-
-fn multiply(gpu: &Gpu, Product { left, right, out }: &Product) -> Result<()> {
-    let reader = |tensor: &CubeTensor| {
-        let (values, strides): (Vec<bf16>, _) = (gpu.read(&tensor.handle).unwrap(), tensor.meta.strides().clone());
-        move |row: usize, column: usize| values[row * strides[0] + column * strides[1]].to_f32()
-    };
-    let ([rows, depth], [right_depth, columns]) = (left.shape().dims(), right.shape().dims());
-    ensure!(depth == right_depth && out.shape().dims() == [rows, columns]);
-    let (left, right) = (reader(left), reader(right));
-    let entries =
-        (0..rows * columns).map(|at| (0..depth).map(|k| left(at / columns, k) * right(k, at % columns)).sum::<f32>());
-    gpu.client.write(&out.handle, Bytes::from_elems(entries.collect()));
-    Ok(())
 }
