@@ -291,6 +291,6 @@ def test_the_card_keeps_text_as_text(tmp_path):
         student_prompt=f"{{problem}}\n```\n{text}",
         **flags,
     )
-    export(tmp_path / "run", tmp_path / text, format="peft")
+    export(tmp_path / "run", tmp_path / text, format="peft", step=1)
     html = MarkdownIt().render(ModelCard.load(tmp_path / text / "README.md").text)
     assert html.count("&lt;img src=x&gt;") >= 6 and not any(tag in html for tag in ["<img", "<a ", "<em>"])
