@@ -1,6 +1,6 @@
 #!/usr/bin/env bash
 # What NVIDIA's and AMD's compilers make of every shader that a GPU may choose, with no GPU. It fails on a spill, or on
-# a cooperative shader without tensor-core instructions.
+# a cooperative shader without tensor-core instructions. Only cooperative attention on AMD may spill.
 #
 #     scripts/kernel_report.sh [FOLDER] [PART OF A NAME]
 #

@@ -7,10 +7,10 @@ use serde::Serialize;
 use std::fmt;
 use uopsd_core::device_choice::{Api, DeviceChoice};
 
-/// In order of preference.
 /// A decode pass takes about three submissions, so the GPU starts on the first while the host encodes the rest.
 const SUBMISSION_DISPATCHES: usize = 128;
 
+/// In order of preference.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum DeviceKind {

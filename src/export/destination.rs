@@ -8,8 +8,7 @@ use std::collections::BTreeMap;
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
-use uopsd_core::run::rename;
-use uopsd_core::run::{EXPORT_MANIFEST, RunFolder};
+use uopsd_core::run::{EXPORT_MANIFEST, RunFolder, rename};
 use xxhash_rust::xxh3::xxh3_64;
 
 /// What file managers leave in a folder that they have shown.

@@ -1,8 +1,7 @@
 // The statements of attention/cooperative/tiles.wgsl's steps. They are macros, as a cooperative matrix
 // cannot be passed to a function.
 
-// Declares operand `o`'s own rows, and loads them by way of the others' tiles. Loaded under a condition, they would
-// take twice the registers on AMD.
+// Declares operand `o`'s own rows, and loads them by way of the others' tiles.
 #macro load_own(o, head)
   #for half in range(rows // 32)
     fetch_own{{ o }}(thread.lane, own.first + {{ 32 * half }}u, {{ head }}, {{ half }}u);
